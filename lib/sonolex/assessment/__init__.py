@@ -1,0 +1,1 @@
+"""From predictions to categories, explanations and statistics."""

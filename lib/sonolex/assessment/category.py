@@ -1,0 +1,56 @@
+"""From descriptors to the category, by models whose contributions can be read and add up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from sonolex.lexicon import FINDINGS
+
+Chances = Mapping[str, Mapping[str, float]]  # by finding, the probability of each value
+TERMS = [(name, value) for name, values in FINDINGS.items() for value in values]
+
+
+def certain(findings: Mapping[str, object]) -> dict[str, dict[str, float]]:
+    """Chances that put all weight on each finding's given value. Anything else in `findings` is left out."""
+    return {name: {str(value): 1.0} for name, value in findings.items() if value in FINDINGS.get(name, ())}
+
+
+@dataclass
+class CategoryModel:
+    """Each category scores its intercept plus a weight for each value, and the highest score wins.
+
+    The first paper's multinomial regression has this form. So has our ordinal one, in which a category's weights
+    are its rank times one shared suspicion, so that the scores rise or fall together.
+    """
+
+    categories: list[str]
+    weights: list[list[float]]  # categories × TERMS
+    intercepts: list[float]
+    typical: list[float]  # each term's share in training, which stands in for a finding that is not given
+
+    def encode(self, chances: Chances) -> np.ndarray:
+        """How far each term is from typical."""
+        shares = [
+            chances[name].get(value, 0) if name in chances else typical
+            for (name, value), typical in zip(TERMS, self.typical, strict=True)
+        ]
+        return np.array(shares) - self.typical
+
+    def scores(self, chances: Chances) -> np.ndarray:
+        return np.array(self.weights) @ self.encode(chances) + self.intercepts
+
+    def ranked(self, chances: Chances) -> list[str]:
+        return [self.categories[i] for i in np.argsort(-self.scores(chances), kind="stable")]
+
+    def contributions(self, chances: Chances, category: str, against: str) -> dict[str, float]:
+        """What each finding adds to one category's score over another's. With `baseline`, they sum to the gap."""
+        a, b = self.categories.index(category), self.categories.index(against)
+        parts = np.subtract(self.weights[a], self.weights[b]) * self.encode(chances)
+        sums = {name: float(parts[[term[0] == name for term in TERMS]].sum()) for name in chances}
+        return sums | {"baseline": self.intercepts[a] - self.intercepts[b]}
+
+    def suspicion(self, chances: Chances) -> dict[str, float]:
+        """What each finding adds towards the highest category and away from the lowest, for each step between."""
+        parts = self.contributions(chances, self.categories[-1], self.categories[0])
+        return {name: parts[name] / max(len(self.categories) - 1, 1) for name in chances}

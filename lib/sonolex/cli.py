@@ -1,0 +1,121 @@
+"""The `sonolex` command. Each subcommand imports what it needs, so that help comes at once."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from sonolex.errors import InputError, StudyError
+from sonolex.lexicon import DISCLAIMER
+
+app = typer.Typer(
+    help=f"Explainable breast-ultrasound diagnosis. {DISCLAIMER}",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def reproduce(
+    profile: Annotated[str, Option(help="demo, cpu, paper or a YAML file. By default, what suits the data.")] = "",
+    data: Annotated[Path | None, Option(envvar="SONOLEX_DATA", help="The folder of sources.")] = None,
+    out: Annotated[Path | None, Option(help="The run folder. By default runs/PROFILE.")] = None,
+    download: Annotated[bool, Option("--download", help="Fetch the open sets into the data folder.")] = False,
+) -> None:
+    """Run every notebook, and write the report."""
+    from sonolex.profile import profile_path
+    from sonolex.reporting import study
+    from sonolex.run import Run, default_profile, find_data
+
+    if download:
+        from sonolex.data.download import download as fetch
+
+        data = data or Path("data")
+        data.mkdir(parents=True, exist_ok=True)
+        for instruction in fetch(data):
+            print(instruction, file=sys.stderr)
+    source = find_data(data)
+    settings = profile_path(profile or default_profile(source))
+    run = Run.open(str(settings), source, out)
+    print(f"Running the {run.profile.name} profile on {source or 'generated phantoms'}, in {run.folder}")
+    if source is None:
+        print("No data was named. For real scans: sonolex reproduce --data DIR [--download]")
+    print(f"The report is {study.reproduce(run, settings)}")
+
+
+@app.command()
+def describe(
+    scans: Annotated[list[Path], Argument(help="Files and folders of PNG, JPEG, BMP, TIFF or DICOM.")],
+    as_json: Annotated[bool, Option("--json", help="Print one line of JSON for each scan.")] = False,
+    csv: Annotated[Path | None, Option(help="Write a table with a row for each nodule.")] = None,
+    html: Annotated[Path | None, Option(help="Write one page with outlines and reasons.")] = None,
+    model: Annotated[Path | None, Option(help="A bundle from your own run.")] = None,
+    box: Annotated[tuple[int, int, int, int] | None, Option(help="Describe this box: left top right bottom.")] = None,
+) -> None:
+    """Find, outline and describe the nodules in scans."""
+    from sonolex.reporting.batch import describe_files
+
+    if describe_files(scans, model, box, as_json, csv, html):
+        raise typer.Exit(1)
+
+
+@app.command()
+def publish(
+    run: Path,
+    site: Path,
+    with_scans: Annotated[bool, Option("--with-scans", help="Keep scans and private file names.")] = False,
+) -> None:
+    """Write a run's report as a site without scans, private file names or local paths."""
+    from sonolex.reporting.site import publish as write_site
+
+    write_site(run, site, with_scans)
+    print(f"The site is {site / 'index.html'}")
+
+
+@app.command()
+def check(data: Path) -> None:
+    """Check a data folder's manifests, scans and masks, and count its labels."""
+    from sonolex.data.cleaning import read_curation
+    from sonolex.data.cohort import label_counts
+    from sonolex.data.sources import load_sources
+    from sonolex.run import find_data
+
+    find_data(data)
+    cohort, _, unused = load_sources(data)
+    read_curation(data, cohort.index)
+    print(label_counts(cohort).to_string())
+    for name, reason in unused.items():
+        print(f"Not used: {name}: {reason}")
+
+
+@app.command()
+def merge(source: Path, run: Path) -> None:
+    """Bring another run's finished jobs into this one, so that they are not computed again."""
+    from sonolex.training.jobs import merge_runs
+
+    print(f"Brought in {merge_runs(source, run)} jobs.")
+
+
+@app.command()
+def copy(folder: Path) -> None:
+    """Copy the notebooks, the profiles and a manifest template out for editing."""
+    from sonolex.storage import study_files
+
+    for name in ("notebooks", "params"):
+        if (folder / name).exists():
+            raise InputError(f"{folder / name} exists already. Name another folder.")
+    for name in ("notebooks", "params"):
+        shutil.copytree(study_files(name), folder / name, ignore=shutil.ignore_patterns(".*"))
+    print(f"Copied. Run in {folder}, `sonolex reproduce` uses these copies.")
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, StudyError, OSError) as error:
+        sys.exit(f"sonolex: {error}")

@@ -1,0 +1,1 @@
+"""Scans and labels: sources, cleaning, splits and crops."""

@@ -1,0 +1,55 @@
+"""Generated pictures that are not ultrasound scans, from which our model learns what to refuse."""
+
+import cv2
+import numpy as np
+
+from sonolex.data.marks import draw_text
+
+SIDE = 400
+
+
+def _clouds(rng: np.random.Generator, smoothness: float) -> np.ndarray:
+    """Noise whose coarse structure outweighs its fine, as in photographs and radiographs."""
+    frequency = np.hypot(np.fft.fftfreq(SIDE)[:, None], np.fft.rfftfreq(SIDE)) + 1 / SIDE
+    field = np.fft.irfft2(np.fft.rfft2(rng.standard_normal((SIDE, SIDE))) / frequency**smoothness)
+    return field / field.std()
+
+
+def _objects(rng: np.random.Generator) -> np.ndarray:
+    """Overlapping shapes of all sizes with sharp edges, as in a photograph or a diagram."""
+    canvas = np.full((SIDE, SIDE), rng.integers(256), np.uint8)
+    for size in np.sort(rng.pareto(1.3, int(10 ** rng.uniform(0.5, 3))) * 8 + 4)[::-1].clip(max=SIDE):
+        corners = cv2.ellipse2Poly(
+            rng.integers(SIDE, size=2).tolist(), (rng.uniform(0.1, 1, 2) * size + 1).astype(int).tolist(),
+            int(rng.choice([0, rng.integers(180)])), 45, 405, int(rng.choice([10, 90])),
+        )  # fmt: skip
+        cv2.fillPoly(canvas, [corners], int(rng.integers(256)))
+    return canvas + rng.uniform(0, 25) * _clouds(rng, rng.uniform(1, 2))
+
+
+def _section(rng: np.random.Generator) -> np.ndarray:
+    """Smooth organs inside a body, as in CT and MRI."""
+    organs = np.digitize(_clouds(rng, rng.uniform(1.8, 2.6)), np.sort(rng.normal(0, 1, 5)))
+    body = cv2.ellipse(np.zeros((SIDE, SIDE)), (200, 200), rng.integers(130, 300, 2).tolist(), 0, 0, 360, 1, -1)
+    return (rng.uniform(10, 230, 6)[organs] + rng.uniform(3, 20) * _clouds(rng, rng.uniform(0.3, 1.3))) * body
+
+
+def _document(rng: np.random.Generator) -> np.ndarray:
+    canvas = np.zeros((SIDE, SIDE), np.uint8)
+    for _ in range(rng.integers(40)):
+        draw_text(canvas, rng)
+    cv2.polylines(canvas, [rng.integers(SIDE, size=(rng.integers(1, 9), 2), dtype=np.int32)], False, 200)
+    return 255 - canvas if rng.random() < 0.7 else canvas
+
+
+def draw_decoy(rng: np.random.Generator, number: int) -> np.ndarray:
+    kinds = [
+        _objects,
+        _objects,
+        _section,
+        _section,
+        _document,
+        lambda r: 120 + 40 * _clouds(r, r.choice([0, 1.5, 2, 3])),
+    ]
+    picture = cv2.GaussianBlur(kinds[number % len(kinds)](rng).astype(np.float32), (0, 0), rng.uniform(0.3, 2))
+    return picture.clip(0, 255).astype(np.uint8)

@@ -1,0 +1,99 @@
+"""`describe`, and its result as text, JSON, CSV rows and HTML."""
+
+import base64
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from sonolex.assessment.bundle import load_bundle
+from sonolex.assessment.nodules import Nodule
+from sonolex.assessment.text import NO_NODULE, NOT_A_SCAN, percent
+from sonolex.data.scans import Scan, from_array, read_scan
+from sonolex.errors import InputError
+from sonolex.lexicon import DESCRIPTORS, DISCLAIMER
+from sonolex.reporting.html import render
+
+CSV_COLUMNS = ["image", "scan_p_malignant", "nodule", "left", "top", "right", "bottom", "width_mm", "height_mm"]
+CSV_COLUMNS += ["confidence", *DESCRIPTORS, "category", "p_malignant", "disagreement", "text"]
+
+
+@dataclass(frozen=True)
+class Description:
+    """What was found in one scan."""
+
+    image: str
+    nodules: list[Nodule]  # in falling confidence
+    p_malignant: float | None
+    assessed: bool  # false for a picture that is not a B-mode scan
+    scan: Scan = field(repr=False, compare=False)
+
+    @property
+    def note(self) -> str:
+        finding = NOT_A_SCAN if not self.assessed else "" if self.nodules else NO_NODULE
+        clip = f"Only frame {self.scan.frames // 2 + 1} of {self.scan.frames} was read." if self.scan.frames > 1 else ""
+        return f"{finding} {clip}".strip()
+
+    def correct(self, nodule: int = 0, **values: str) -> "Description":
+        """A copy in which one nodule has these descriptors, such as `margin="spiculated"`, and a new category."""
+        if not 0 <= nodule < len(self.nodules):
+            raise InputError(f"There is no nodule {nodule}: this scan has {len(self.nodules)}, counted from 0.")
+        return replace(self, nodules=[n.correct(**values) if i == nodule else n for i, n in enumerate(self.nodules)])
+
+    def to_dict(self) -> dict[str, Any]:
+        nodules = [nodule.to_dict() for nodule in self.nodules]
+        about = {"assessed": self.assessed, "note": self.note, "disclaimer": DISCLAIMER}
+        return {"image": self.image, "p_malignant": self.p_malignant, "nodules": nodules, **about}
+
+    def csv_rows(self) -> list[dict[str, Any]]:
+        """A row for each nodule, or one for a scan without any."""
+        scan = {"image": self.image, "scan_p_malignant": self.p_malignant}
+        return [
+            scan
+            | nodule.to_dict()
+            | dict(zip(CSV_COLUMNS[2:9], [number, *nodule.box, *(nodule.size_mm or [])], strict=False))
+            | {"text": f"{nodule.text} {self.note}".strip()}
+            for number, nodule in enumerate(self.nodules, start=1)
+        ] or [scan | {"text": self.note}]
+
+    def __str__(self) -> str:
+        paragraphs = [
+            f"Nodule {number}, box {nodule.box}, confidence {nodule.confidence:.2f}. {nodule.text}"
+            for number, nodule in enumerate(self.nodules, start=1)
+        ]
+        wrapped = [textwrap.indent(textwrap.fill(text, 96), "  ") for text in (*paragraphs, self.note) if text]
+        return "\n".join([self.image, *wrapped])
+
+    def html(self, standalone: bool = False) -> str:
+        height, width = self.scan.rgb.shape[:2]
+        scale = min(800 / max(height, width), 1)
+        shown = cv2.resize(self.scan.rgb[..., ::-1], [max(round(side * scale), 1) for side in (width, height)])
+        jpeg = base64.b64encode(cv2.imencode(".jpg", shown, [cv2.IMWRITE_JPEG_QUALITY, 85])[1]).decode()
+        picture = {"width": width, "height": height, "jpeg": jpeg}
+        return render("description.html", description=self, standalone=standalone, percent=percent, **picture)
+
+    def _repr_html_(self) -> str:
+        return self.html(standalone=True)
+
+
+def describe(
+    path_or_array: str | Path | np.ndarray, model: str | Path | None = None, box: Sequence[float] | None = None
+) -> Description:
+    """Find and describe the nodules of a scan. For research only.
+
+    `model` is a bundle's folder. With `box` (left, top, right, bottom), the nodule in it is described instead.
+    """
+    if isinstance(path_or_array, np.ndarray):
+        name, scan = "array", from_array(path_or_array)
+    else:
+        name, scan = str(path_or_array), read_scan(path_or_array)
+    height, width = scan.rgb.shape[:2]
+    if box is not None and not (len(box) == 4 and 0 <= box[0] < box[2] <= width and 0 <= box[1] < box[3] <= height):
+        raise InputError(f"{name}: the box {list(box)} is not left, top, right, bottom inside {width} × {height}")
+    assessment = load_bundle(model).assess(scan, box)
+    nodules, probability = assessment or ([], None)
+    return Description(name, nodules, probability, assessment is not None, scan)

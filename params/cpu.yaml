@@ -1,0 +1,49 @@
+# Real scans on two cores. Encoders are frozen, and their features are computed once for a few views of each scan.
+name: cpu
+seed: 0
+
+splits: {cv_folds: 10, cv_repeats: 1, test_repeats: 3}
+
+yolo: {backbone: resnet18, size: 256, epochs: 24, batch: 16, learning_rate: 1e-3}
+
+first_paper:
+  size: 450
+  cached_views: 5
+  epochs: 30
+  batch: 32
+  learning_rate: 3e-3
+  weight_decay: 0.1
+  dropout: 0.3
+  balance: 0.5
+  augmentation:
+    grow_height: [-0.1, 0.25]
+    grow_width: [-0.1, 0.15]
+    zoom: [-0.3, 0.3]
+    contrast: [0.8, 1.2]
+    brightness: [-25, 25]
+    rotation_degrees: [-18, 18]
+    flip: true
+
+birads_net:
+  size: 256
+  cached_views: 4
+  epochs: 60
+  batch: 32
+  learning_rate: 1e-3
+  reduce_after: 6
+  stop_after: 12
+  dropout: 0.3
+  augmentation:
+    zoom: [-0.2, 0.2]
+    shift_width: [-0.1, 0.1]
+    rotation_degrees: [-5, 5]
+    shear: [-0.2, 0.2]
+    flip: true
+
+sonolex:
+  scan_size: 280
+  zoom_size: 224
+  views: 6
+  mirror: true
+  finder: {epochs: 18, batch: 16, learning_rate: 3e-3, weight_decay: 0.05}
+  outliner: {epochs: 16, batch: 16, learning_rate: 3e-3, weight_decay: 0.05}

@@ -1,0 +1,99 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import settings
+
+from sonolex.data import cleaning
+from sonolex.data.audit import read_audit
+from sonolex.data.phantoms import write_phantoms
+from sonolex.data.sources import load_sources
+from sonolex.data.splits import make_splits
+from sonolex.run import Run
+
+ROOT = Path(__file__).parents[1]
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+settings.load_profile("seeded")
+os.environ.pop("SONOLEX_DATA", None)
+
+# Loaded by every Python process that the offline fixture starts, kernels and workers too.
+GUARD = """
+import os, sys
+
+def guard(event, arguments):
+    if event == "socket.connect" and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        host = arguments[0]
+    else:
+        return
+    if host not in (None, "localhost", "127.0.0.1", "::1", os.uname().nodename):
+        with open(os.environ["CONNECTIONS"], "a") as log:
+            log.write(f"{host}\\n")
+        raise OSError("offline")
+
+sys.addaudithook(guard)
+"""
+
+
+def sonolex(*arguments, **options):
+    """Run the command as a user would."""
+    command = [Path(sys.executable).with_name("sonolex"), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def write_profile(path, **changes):
+    """The demo profile, with some settings changed."""
+    profile = yaml.safe_load((ROOT / "params/demo.yaml").read_text())
+    for name, value in changes.items():
+        profile[name] = profile.get(name, {}) | value if isinstance(value, dict) else value
+    path.write_text(yaml.safe_dump(profile))
+    return str(path)
+
+
+def cleaned_run(folder, data, **changes):
+    """A run as notebook 01 leaves it."""
+    run = Run.open(write_profile(folder / "profile.yaml", **changes), data, folder / "run")
+    scans = load_sources(data)[0]
+    found = cleaning.inspect_pixels(scans, data.parent / "cache")
+    cohort = cleaning.clean(scans, *found, read_audit(data, scans.index), cleaning.read_curation(data, scans.index))
+    run.save_cohort(cohort, make_splits(cohort[cohort.dropped.isna()], run.profile.splits, run.profile.seed))
+    return run
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("phantoms") / "data"
+    write_phantoms(folder, 60, seed=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def offline(tmp_path_factory):
+    """An environment with the weights cached, in which a connection off the machine is refused and logged."""
+    from sonolex.models.encoders import BACKBONES
+    from sonolex.models.tokens import ENCODER
+    from sonolex.models.weights import hub_file
+
+    served = [name for backbone, (name, _) in BACKBONES.items() if backbone not in ("vgg19", "rad-densenet")]
+    for name in (*served, ENCODER, "resnet18.a1_in1k"):
+        hub_file(name)
+    folder = tmp_path_factory.mktemp("offline")
+    (folder / "sitecustomize.py").write_text(GUARD)
+    (folder / "connections").touch()
+    # Without pytest's variables, which would turn ultralytics' telemetry off for us.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST") and name != "CI"}
+    return environment | {"PYTHONPATH": str(folder), "CONNECTIONS": str(folder / "connections")}
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory, offline):
+    """The folder of a whole demo study, run offline by the command with its defaults."""
+    folder = tmp_path_factory.mktemp("study")
+    done = sonolex("reproduce", cwd=folder, env=offline)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "sonolex reproduce --data" in done.stdout and "not run" not in done.stdout
+    return folder / "runs/demo"

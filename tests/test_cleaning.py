@@ -1,0 +1,109 @@
+import shutil
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sonolex
+from sonolex.data import cleaning
+from sonolex.data.audit import read_audit, score_detectors
+from sonolex.data.overlays import find_overlays
+from sonolex.data.phantoms import example_phantom
+from sonolex.data.sources import load_sources
+from sonolex.data.splits import make_splits, protocol_splits
+from sonolex.errors import InputError
+from sonolex.profile import Splits
+
+
+@pytest.fixture(scope="module")
+def inspected(phantoms):
+    scans = load_sources(phantoms)[0]
+    return scans, *cleaning.inspect_pixels(scans, phantoms.parent / "cache")
+
+
+def cleaned(inspected, folder, **options):
+    index = inspected[0].index
+    return cleaning.clean(*inspected, read_audit(folder, index), cleaning.read_curation(folder, index), **options)
+
+
+def test_exactly_the_planted_copies_are_found_despite_shared_text(phantoms):
+    groups = sonolex.find_duplicates(sorted(p for p in phantoms.rglob("0[01]*.png") if "mask" not in p.name))
+    assert sorted(sorted(p.name for p in group) for group in groups) == [
+        [f"00{n}-copy.png", f"00{n}.png"] for n in range(5)
+    ]
+
+
+def test_copies_of_blank_scans_and_of_none(tmp_path):
+    cv2.imwrite(tmp_path / "a.png", np.zeros((50, 50), np.uint8))
+    shutil.copy(tmp_path / "a.png", tmp_path / "b.png")
+    assert sonolex.find_duplicates(sorted(tmp_path.iterdir())) == [[tmp_path / "a.png", tmp_path / "b.png"]]
+    assert sonolex.find_duplicates([]) == sonolex.find_duplicates([tmp_path / "a.png"]) == []
+
+
+def test_the_planted_overlays_are_found(inspected):
+    scans, _, overlays = inspected
+    planted = scans.image.str.contains("overlay")
+    assert overlays[planted].notna().all() and overlays[~planted].isna().all()
+
+
+def test_a_drawn_region_is_an_overlay_and_a_tint_is_not():
+    rgb = cv2.cvtColor(example_phantom(), cv2.COLOR_GRAY2RGB)
+    assert find_overlays((rgb * [0.75, 0.85, 1]).astype(np.uint8)) == []
+    assert find_overlays(cv2.ellipse(rgb, (190, 150), (70, 50), 0, 0, 360, (255,) * 3, 2)) == ["region"]
+
+
+def test_cleaning_keeps_the_best_labelled_copy_and_drops_conflicts(inspected, tmp_path):
+    dropped = cleaned(inspected, tmp_path).dropped.dropna()
+    assert set(dropped.index[dropped.str.contains("conflicting")]) == {"phantom-a/004.png", "phantom-b/004-copy.png"}
+    assert len(dropped) == 6 and "phantom-b/000-copy.png" in dropped
+
+
+def test_curation_and_thinning(inspected, tmp_path):
+    rows = "source,image,group,exclude\nphantom-a,010.png,x,no\nphantom-b,011.png,x,\nphantom-a,012.png,,blurred\n"
+    (tmp_path / "curation.csv").write_text(rows)
+    table = cleaned(inspected, tmp_path, simple_cysts_kept=0)
+    assert table.group["phantom-a/010.png"] == table.group["phantom-b/011.png"]
+    assert table.dropped["phantom-a/012.png"] == "excluded by curation.csv" and pd.isna(
+        table.dropped["phantom-a/010.png"]
+    )
+    assert table.simple_cyst.any() and table.dropped[table.simple_cyst].notna().all()
+    (tmp_path / "curation.csv").write_text(rows.replace("012", "999"))
+    with pytest.raises(InputError, match="row 4"):
+        cleaned(inspected, tmp_path)
+
+
+def test_scores_against_an_audit(tmp_path):
+    (tmp_path / "busi").mkdir()
+    entries = "ID;Filename;Objection;Annotation\n{1&2&3};{a&b&c};;measurement\n{4};{d};axilla;text\n"
+    (tmp_path / "busi/dataset_comment_list.csv").write_text(entries)
+    scans = pd.Index([f"busi/{name}.png" for name in "abcd"])
+    copies, overlays = pd.Series([0, 0, 1, 1], scans), pd.Series(["calipers", None, None, "colour"], scans)
+    scores = score_detectors(read_audit(tmp_path, scans), copies, overlays)
+    np.testing.assert_allclose(scores[["recall", "precision"]], [[1 / 3, 1 / 2], [1, 1 / 2], [1, 1]])
+
+
+@given(st.integers(0, 10_000), st.integers(1, 90))
+def test_no_group_crosses_a_split(seed, count):
+    rng = np.random.default_rng(seed)
+    flags = {name: rng.random(count) < p for name, p in {"train_only": 0.2, "external": 0.05, "normal": 0.1}.items()}
+    columns = {"source": rng.choice(["a", "b"], count), "malignant": rng.choice([0, 1, np.nan], count)}
+    cohort = pd.DataFrame({"group": rng.integers(0, count, count), "category": "3", **columns, **flags})
+    table = make_splits(cohort, Splits(cv_folds=3, cv_repeats=2, test_repeats=2), seed)
+    held_out = {scan for split in protocol_splits(table, "test") for scan in split.scans("test")}
+    for name, roles in table.items():
+        assert (roles.groupby(cohort.group).nunique() <= 1).all()
+        assert set(roles[cohort.train_only].dropna()) <= {"train"}
+        assert set(roles[cohort.external].dropna()) <= ({"test"} if name.startswith("external") else set())
+        assert not name.startswith("cv") or roles[list(held_out)].isna().all()
+    folds = [scan for split in protocol_splits(table, "five-fold") for scan in split.scans("test")]
+    assert len(folds) == len(set(folds))
+
+
+def test_five_folds_are_stratified_and_cover_all_of_breast():
+    cohort = pd.DataFrame({"group": range(100), "malignant": [1.0] * 30 + [0.0] * 70, "source": "breast"})
+    cohort = cohort.assign(category="3", normal=False, external=False, train_only=cohort.group < 3)
+    folds = protocol_splits(make_splits(cohort, Splits(cv_folds=2, cv_repeats=1, test_repeats=1), 0), "five-fold")
+    assert [(len(f.scans("test")), cohort.malignant[f.scans("test")].sum()) for f in folds] == [(20, 6)] * 5

@@ -1,0 +1,121 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import torchvision
+from safetensors.torch import save_file
+
+from sonolex.data.cohort import to_table
+from sonolex.data.phantoms import draw_labels
+from sonolex.errors import InputError, NotRun
+from sonolex.lexicon import FINDINGS, margin_labels
+from sonolex.models.attention import TanhAttention
+from sonolex.models.birads_net import Branches
+from sonolex.models.catalogue import MODELS, Network, decide
+from sonolex.models.encoders import Encoder, Stem
+from sonolex.models.residual_attention import SoftMask
+from sonolex.models.targets import encode
+
+
+def targets_of(*rows):
+    return encode(to_table([{"source": "s", "image": str(i), **row} for i, row in enumerate(rows)]))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_has_its_outputs_learns_everywhere_and_can_overfit(name):
+    torch.manual_seed(0)
+    labels = [draw_labels(np.random.default_rng(i), i % 2 == 1) for i in range(4)]
+    extra = [{"malignant": i % 2, "orientation": FINDINGS["orientation"][i % 2]} for i in range(4)]
+    targets = targets_of(*(row | margin_labels(row["margin"]) | more for row, more in zip(labels, extra, strict=True)))
+    net = Network(model := MODELS[name])
+    features = net.features(torch.rand(4, 1, 66, 66) * torch.rand(4, 1, 1, 66), [model.tap])[model.tap]
+    chances = net.probabilities(outputs := net.head(features))
+    assert set(chances) == {*model.tasks, "malignant"}
+    for finding, values in chances.items():
+        assert values.shape == ((4, len(FINDINGS[finding])) if finding in FINDINGS else (4,))
+
+    (start := net.loss(outputs, targets)).backward()
+    unreached = {key for key, p in net.named_parameters() if p.grad is None}
+    beyond_the_cut = {key for key in unreached if model.head == "attention" and int(key.split(".")[2]) >= 24}
+    assert unreached == beyond_the_cut
+    assert next(net.parameters()).grad.abs().sum() > 0
+
+    optimiser = torch.optim.Adam(net.head.parameters(), 0.01, fused=True)
+    for _ in range(40):
+        optimiser.zero_grad()
+        (loss := net.loss(outputs := net.head(features.detach()), targets)).backward()
+        optimiser.step()
+    assert loss < 0.1 * start
+    assert net.probabilities(outputs)["malignant"].round().tolist() == [0, 1, 0, 1]
+
+
+def test_the_stem_starts_as_pooling_and_gives_vgg16_196_by_512():
+    crops = torch.rand(1, 1, 450, 450)
+    images = Stem()(crops)
+    expected = torch.nn.functional.max_pool2d(crops[..., 1:-1, 1:-1], 2).expand(1, 3, 224, 224)
+    torch.testing.assert_close(images, expected, atol=2e-3, rtol=0)
+    assert Encoder("vgg16")(images, ["grid"])["grid"].shape == (1, 512, 14, 14)
+
+
+def test_attention_follows_the_papers_equations():
+    torch.manual_seed(0)
+    attention, grid = TanhAttention(5), torch.randn(3, 5, 2, 2) * 3 + 1
+    attention.norm.weight.data.normal_(), attention.norm.bias.data.normal_()
+    gamma, beta, w, b = (p.detach().numpy() for p in attention.parameters())
+    f = grid.numpy().reshape(3, 5, 4).transpose(0, 2, 1)
+    f = (f - f.mean((0, 1))) / np.sqrt(f.var((0, 1)) + 1e-5) * gamma + beta
+    a = np.exp(np.tanh(f @ w[0] + b))
+    a /= a.sum(1, keepdims=True)
+    context, weights = attention.attend(grid)
+    np.testing.assert_allclose(weights.detach(), a, atol=1e-5)
+    np.testing.assert_allclose(context.detach(), (a[..., None] * f).sum(1), atol=1e-5)
+
+
+def test_birads_nets_loss_by_hand():
+    head = Branches(8, 0, MODELS["birads-net"].tasks)
+    outputs = {name: torch.zeros_like(x) for name, x in head(torch.rand(2, 8)).items()}
+    outputs |= {"likelihood": torch.tensor([0.4, 0.9]), "malignant": torch.tensor([[0.2, 0.8], [0.5, 0.5]]).log()}
+    labels = {"shape": "oval", "orientation": "parallel", "echogenicity": "complex", "posterior": "none"}
+    targets = targets_of(labels | margin_labels("angular") | {"category": "4C", "malignant": 1}, {"malignant": 0})
+    descriptors = 0.2 * math.log(3 * 2 * 6 * 4 * 2) + 4 * 0.1 * math.log(2)
+    tumour = 0.5 * -(math.log(0.8) + math.log(0.5)) / 2
+    expected = descriptors + 0.2 * (0.4 - 0.725) ** 2 + tumour + 0.2 * (0.4 - 0.275) ** 2
+    assert head.loss(outputs, targets).item() == pytest.approx(expected)
+
+
+def test_a_soft_mask_scales_its_trunk_by_between_one_and_two():
+    mask, trunk = SoftMask(16, 2), torch.rand(2, 16, 9, 9) + 1
+    torch.nn.init.normal_(mask.spread.weight)
+    gain = mask(torch.randn(2, 16, 9, 9), trunk) / trunk
+    assert gain.min() >= 1 and 1.5 < gain.max() <= 2
+
+
+def test_orientation_needs_more_than_the_threshold():
+    chances = np.array([[0.29, 0.1], [0.31, 0.1], [0.4, 0.6]])
+    assert list(decide(MODELS["attention"], "orientation", chances)) == [None, "parallel", "not parallel"]
+
+
+def test_radimagenet_loads_strictly_or_not_at_all(tmp_path):
+    given = {f"backbone.0.{k}": v for k, v in torchvision.models.densenet121().features.state_dict().items()}
+    torch.save(given, tmp_path / "DenseNet121.pt")
+    encoder = Encoder("rad-densenet")
+    encoder.load_pretrained(tmp_path / "DenseNet121.pt")
+    assert torch.equal(encoder.body.features.conv0.weight, given["backbone.0.conv0.weight"])
+    with pytest.raises(NotRun, match="BMEII-AI/RadImageNet"):
+        encoder.load_pretrained()
+    torch.save(torchvision.models.densenet121().state_dict(), tmp_path / "imagenet.pt")
+    torch.save({"table": pd.DataFrame()}, tmp_path / "pickled.pt")
+    for name, cause in {"imagenet.pt": "do not fit", "pickled.pt": "not a plain file"}.items():
+        with pytest.raises(InputError, match=cause):
+            encoder.load_pretrained(tmp_path / name)
+
+
+@pytest.mark.parametrize(("backbone", "prefix"), [("vgg19", "features."), ("residual-attention", "")])
+def test_a_users_file_loads(tmp_path, backbone, prefix):
+    given = Encoder(backbone).body.state_dict()
+    save_file({prefix + name: tensor for name, tensor in given.items()}, tmp_path / "own.safetensors")
+    encoder = Encoder(backbone)
+    encoder.load_pretrained(tmp_path / "own.safetensors")
+    torch.testing.assert_close(encoder.body.state_dict(), given)

@@ -1,0 +1,155 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import nbformat
+import pytest
+from conftest import ROOT, cleaned_run, sonolex, write_profile
+
+from sonolex import storage
+from sonolex.errors import InputError, StudyError
+from sonolex.profile import Compute, load_profile
+from sonolex.run import Run
+from sonolex.training.jobs import Job, run_jobs
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"yolo": {"epoch": 3}}, "yolo.epoch: unknown setting"),
+        ({"yolo": {"epochs": "three"}}, "yolo.epochs"),
+        ({"seed": True}, "seed"),
+        ({"first_paper": {"encoder_learning_rate": 0.1}}, "cached_views"),
+        ({"weights": {"vgg19": "gone.pt"}}, "weights.vgg19"),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, change, named):
+    with pytest.raises(InputError, match=named):
+        load_profile(write_profile(tmp_path / "p.yaml", **change))
+
+
+def test_the_paper_profile_has_the_published_protocols():
+    paper, cpu = load_profile("paper"), load_profile("cpu")
+    splits, second = paper.splits, paper.birads_net
+    assert (paper.yolo.size, paper.first_paper.size, splits.cv_repeats, splits.cv_folds, splits.test_repeats) == (
+        480,
+        450,
+        2,
+        10,
+        5,
+    )
+    assert (second.size, second.batch, second.encoder_learning_rate, second.reduce_after, second.stop_after) == (
+        256,
+        6,
+        1e-5,
+        15,
+        30,
+    )
+    assert cpu.first_paper.augmentation == paper.first_paper.augmentation and cpu.sonolex == paper.sonolex
+
+
+def test_missing_data_and_foreign_folders_are_refused(tmp_path, phantoms):
+    (tmp_path / "thesis.txt").write_text("mine")
+    for arguments, cause in (
+        (["--data", tmp_path / "gone"], "does not exist"),
+        (["--out", tmp_path], "did not make it"),
+        (["--profile", "demo", "--data", phantoms, "--out", phantoms / "run"], "never written to"),
+    ):
+        done = sonolex("reproduce", *arguments, cwd=tmp_path)
+        assert done.returncode == 1 and cause in done.stderr and "Traceback" not in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+def test_two_studies_cannot_share_a_folder(tmp_path):
+    with Run.open("demo", out=tmp_path).lock():
+        assert "Another study is running" in sonolex("reproduce", "--out", tmp_path).stderr
+
+
+def test_a_newer_run_folder_is_refused(tmp_path):
+    (tmp_path / "run.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match="Upgrade"):
+        Run.open("demo", out=tmp_path)
+
+
+def test_results_do_not_outlive_their_cohort(tmp_path, phantoms):
+    run = cleaned_run(tmp_path, phantoms)
+    run.save("03_attention_model", run.cohort)
+    assert cleaned_run(tmp_path, phantoms).has("03_attention_model")
+    with pytest.raises(InputError, match="Run 01_data_cleaning.ipynb first"):
+        Run.open(write_profile(tmp_path / "other.yaml", seed=5), phantoms, run.folder).load("03_attention_model")
+    with pytest.raises(InputError, match="Run 03_attention_model.ipynb first"):
+        cleaned_run(tmp_path, phantoms, seed=5).load("03_attention_model")
+
+
+def test_a_notebook_under_plain_papermill_says_what_to_run_first(tmp_path):
+    command = [sys.executable, "-m", "papermill", ROOT / "notebooks/06_logistic_regression.ipynb", "out.ipynb"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode and "Run 01_data_cleaning.ipynb first" in done.stderr
+
+
+@pytest.mark.parametrize(("code", "cause"), [("1 / 0", "ZeroDivisionError"), ("raise SystemExit(0)", "SystemExit")])
+def test_a_failing_notebook_is_named_and_the_last_report_stays(tmp_path, code, cause):
+    assert sonolex("copy", tmp_path).returncode == 0
+    (tmp_path / "notebooks/00_overview.ipynb").unlink()
+    notebook = nbformat.read(path := tmp_path / "notebooks/01_data_cleaning.ipynb", 4)
+    notebook.cells[2].source = code
+    nbformat.write(notebook, path)
+    (report := Run.open("demo", out=tmp_path / "run").folder / "report").mkdir()
+    (report / "index.html").write_text("good")
+    done = sonolex("reproduce", "--out", "run", cwd=tmp_path)
+    assert done.returncode == 1 and f"01_data_cleaning.ipynb failed. {cause}" in done.stderr
+    assert Path(done.stderr.split("The executed copy is ")[1].strip()).exists()
+    assert (report / "index.html").read_text() == "good"
+
+
+def write(text, folder):
+    (folder / "half").write_text(text)
+    if text == "full disk":
+        Path("/dev/full").write_text(text)
+    (folder / "result").write_text(text)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_failed_job_leaves_its_log_and_the_others_finish(tmp_path, workers):
+    run = Run.open("demo", out=tmp_path)
+    jobs = [Job.keyed(run, "job", [text], partial(write, text)) for text in ("a", "full disk", "b")]
+    with pytest.raises(StudyError, match="1 of 3 jobs failed"):
+        run_jobs(jobs, Compute(workers=workers))
+    assert sorted((tmp_path / "jobs").iterdir()) == sorted(job.folder for job in jobs[::2])
+    assert "No space left" in jobs[1].log.read_text()
+    run_jobs(
+        [Job.keyed(run, "job", [text], partial(write, "again")) for text in ("a", "full disk")], Compute(workers=1)
+    )
+    assert [(job.folder / "result").read_text() for job in jobs] == ["a", "again", "b"]
+
+
+def test_a_kill_while_writing_leaves_the_old_folder_whole(tmp_path):
+    (tmp_path / "report").mkdir()
+    (tmp_path / "report/index.html").write_text("good")
+    code = (
+        "import os, pathlib; from sonolex.storage import replacing\n"
+        "with replacing(pathlib.Path('report')) as new: new.mkdir(); os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == -signal.SIGKILL
+    assert os.listdir(tmp_path / "report") == ["index.html"]  # noqa: PTH208
+
+
+def test_the_code_version_follows_logic_and_not_comments(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "PACKAGE", tmp_path)
+    for name, code in {
+        "a": "x = 1",
+        "b": '"""Doc."""\nx = (1)  # one',
+        "c": '"""Other."""\nx=1',
+        "d": '""\nx = 2',
+    }.items():
+        (tmp_path / f"{name}.py").write_text(code)
+    assert storage.code_version("b") == storage.code_version("c") != storage.code_version("d")
+
+
+def test_copy_does_not_overwrite(tmp_path):
+    shutil.copytree(ROOT / "params", tmp_path / "params")
+    assert "exists already" in sonolex("copy", tmp_path).stderr and not (tmp_path / "notebooks").exists()

@@ -1,0 +1,112 @@
+import hashlib
+import shutil
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from sonolex.data.download import Download, download
+from sonolex.data.phantoms import example_phantom
+from sonolex.data.sources import load_sources
+from sonolex.errors import InputError
+
+BOX = [40, 50, 140, 90]
+
+
+def pair(folder, image, *masks):
+    mask = np.zeros((300, 380), np.uint8)
+    mask[50:90, 40:140] = 255
+    for name, pixels in [(image, example_phantom()), *((name, mask) for name in masks)]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(folder / name)
+
+
+def test_breast(tmp_path):
+    pair(tmp_path / "breast/images", "case001.png", "case001_tumor.png", "case001_other1.png")
+    pair(tmp_path / "breast/images", "case002.png")
+    nodule = {
+        **{"CaseID": 1, "Image_filename": "case001.png", "Mask_tumor_filename": "case001_tumor.png"},
+        **{"Mask_other_filename": "case001_other1.png", "Pixel_size": 0.008, "Age": "not available"},
+        **{"Tissue_composition": "homogeneous: fat", "Shape": "irregular", "Echogenicity": "complex cystic/solid"},
+        **{"Margin": "not circumscribed - angular&spiculated", "Posterior_features": "no", "Halo": "yes"},
+        **{"Interpretation": "Suspicion of malignancy&Fibroadenoma", "BIRADS": "4b", "Classification": "malignant"},
+    }
+    normal = {"CaseID": 2, "Image_filename": "case002.png", "Pixel_size": 0.01, "Classification": "normal"}
+    pd.DataFrame([nodule, normal]).to_excel(tmp_path / "breast/table.xlsx")
+    cohort = load_sources(tmp_path)[0]
+    first = cohort.loc["breast/case001.png"]
+    labels = ["margin", "echogenicity", "posterior", "halo", "category", "suggestivity", "orientation"]
+    assert list(first[labels]) == [
+        "spiculated",
+        "complex",
+        "none",
+        "present",
+        "4B",
+        "no clear suggestivity",
+        "parallel",
+    ]
+    assert list(first[["angular", "indistinct", "malignant", "pixel_mm"]]) == [1, 0, 1, 0.08]
+    assert np.isnan(first.age) and first.orientation_from_mask and first.boxes.count("\n") == 1
+    assert list(cohort.normal) == [False, True] and cohort.malignant.isna().iloc[1]
+
+
+def test_the_other_layouts(tmp_path):
+    busi = tmp_path / "busi/Dataset_BUSI_with_GT"
+    pair(busi / "benign", "benign (1).png", "benign (1)_mask.png", "benign (1)_mask_1.png")
+    pair(busi / "malignant", "malignant (1).png", "malignant (1)_mask.png")
+    pair(busi / "normal", "normal (1).png")
+    for side in "lr":
+        pair(tmp_path / "busbra/BUSBRA", f"Images/bus_0001-{side}.png", f"Masks/mask_0001-{side}.png")
+    (tmp_path / "busbra/BUSBRA/bus_data.csv").write_text(
+        "ID,Case,Histology,Pathology,BIRADS,Height\nbus_0001-l,1,cyst,benign,2,1\nbus_0001-r,1,cyst,benign,4,1\n"
+    )
+    pair(tmp_path / "dataset-b", "original/000007.png", "GT/000007.png")
+    pd.DataFrame({"Image": [7], "Type": "Benign", "Diagnosis": "CYST"}).to_excel(tmp_path / "dataset-b/DatasetB.xlsx")
+    pair(tmp_path / "busis", "Original/case1.bmp", "GT/case1_GT.bmp")
+    pair(tmp_path / "busis", "Original/case2.png", "GT/case0002.png")
+    (tmp_path / "busis/BUSIS562.csv").write_text("img name,tumor type\ncase0001,M\ncase0002,\n")
+
+    cohort, _, unused = load_sources(tmp_path)
+    assert cohort.malignant.fillna(-1).to_dict() == {
+        **{"busbra/bus_0001-l.png": 0, "busbra/bus_0001-r.png": 0, "dataset-b/000007.png": 0},
+        **{"busi/benign (1).png": 0, "busi/malignant (1).png": 1, "busi/normal (1).png": -1},
+        **{"busis/case1.bmp": 1, "busis/case2.png": -1},
+    }
+    assert (cohort.loc[~cohort.normal, ["left", "top", "right", "bottom"]] == BOX).all(axis=None)
+    busbra = cohort[cohort.source == "busbra"]
+    assert (
+        list(busbra.category.fillna("")) == ["2", ""] and set(busbra.patient) == {"1"} and set(busbra.height) == {300}
+    )
+    assert cohort.simple_cyst["dataset-b/000007.png"] and not unused
+
+    shutil.rmtree(tmp_path / "busbra/BUSBRA/Images")
+    cohort, _, unused = load_sources(tmp_path)
+    assert "Images" in unused["busbra"] and len(cohort) == 6
+
+
+def test_a_folder_without_scans_is_an_error(tmp_path):
+    with pytest.raises(InputError, match="No scans"):
+        load_sources(tmp_path)
+
+
+def test_download_checks_sums_and_goes_on_after_a_failure(tmp_path):
+    pair(tmp_path / "packed/Set", "a.png")
+    archive = shutil.make_archive(tmp_path / "served/set", "zip", tmp_path / "packed")
+    checksum = hashlib.sha256((tmp_path / archive).read_bytes()).hexdigest()
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        wanted = {
+            "gone/Set": Download("set.zip", f"{url}/gone.zip", checksum),
+            "altered/Set": Download("set.zip", f"{url}/set.zip", "0" * 64),
+            "good/Set": Download("set.zip", f"{url}/set.zip", checksum),
+        }
+        gone, altered = download(tmp_path / "data", wanted)
+        server.shutdown()
+    assert f"{url}/gone.zip" in gone and "checksum" in altered
+    assert list((tmp_path / "data").rglob("*.*")) == [tmp_path / "data/good/Set/a.png"]
+    assert download(tmp_path / "data", {"good/Set": wanted["good/Set"]}) == []  # not fetched again

@@ -1,0 +1,157 @@
+"""What the notebooks produce, on one whole run of the demo."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+from conftest import ROOT, sonolex
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
+
+import sonolex as library
+from sonolex.models.catalogue import MODELS, TABLE_III, TABLE_IV
+from sonolex.reporting import tables
+from sonolex.run import Run
+
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+
+
+def table(study, name):
+    return pd.read_csv(study / f"report/tables/{name}.csv")
+
+
+@pytest.fixture(scope="module")
+def run(study):
+    return Run.open("demo", out=study)
+
+
+@pytest.fixture(scope="module")
+def predictions(study):
+    rows = pd.read_csv(study / "report/predictions.csv.gz", dtype={"category": str})
+    return rows.set_index(rows.source + "/" + rows.image)
+
+
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
+def test_each_notebook_is_clean_and_its_page_says_phantoms(study, notebook):
+    assert not any(cell.get("outputs") for cell in nbformat.read(notebook, 4).cells)
+    page = (study / "report" / f"{notebook.stem}.html").read_text()
+    assert page.index("Phantoms: made from") < page.index("not a medical device") < page.index("<h1")
+    assert "<table" in page and "was not run" not in page
+
+
+def test_the_study_made_no_connection(study, offline):
+    assert (study / "report/index.html").exists() and not Path(offline["CONNECTIONS"]).read_text()
+
+
+def test_the_run_is_recorded(run):
+    record = run.record
+    assert record["settings"]["seed"] == 0 and set(record["data"]) == {"phantom-a", "phantom-b"}
+    assert record["versions"]["torch"] and record["hardware"]["cores"]
+
+
+def test_cleaning_undoes_what_was_planted(run):
+    assert len(run.cohort) == run.profile.phantoms - 1  # both copies with conflicting labels go
+    assert list(run.cohort.train_only) == list(run.cohort.image.str.contains("overlay"))
+
+
+def test_the_models_learn_the_phantoms(study):
+    assert table(study, "yolo").set_index("source").AP50["all"] > 0.6
+    headline = table(study, "headline").set_index(["source", "model", "protocol"]).loc["phantom-a"]
+    assert headline["mean kappa"]["attention", "five-fold"] > 0.15
+    assert headline.Dice["sonolex", "automatic"] > 0.7 and headline.AUC["sonolex", "automatic"] > 0.7
+
+
+def test_every_model_has_its_rows_or_its_reason(study, predictions):
+    baselines = table(study, "baselines").set_index("model").status
+    missing = set(baselines.index[baselines != "run"])
+    assert "RadImageNet" in baselines["rad-densenet"] and missing <= {"rad-densenet", "vgg19", "attention-vgg19"}
+    assert set(predictions.model) == {*MODELS, "sonolex"} - missing
+    assert not predictions.duplicated(["model", "protocol", "repeat", "source", "image"]).any()
+    for name, rows in {"birads-net-table-3": TABLE_III, "birads-net-table-4": TABLE_IV}.items():
+        assert list(table(study, name).model.unique()) == list(rows)
+    verdicts = table(study, "claims").groupby("claim").verdict.first()
+    assert verdicts["Attention beats rad-densenet"] == "not run" and "frozen" in verdicts["Pretraining helps"]
+
+
+def test_the_headline_follows_from_the_predictions_table(study, run, predictions):
+    rows = predictions.query("model == 'attention' and protocol == 'five-fold' and source == 'phantom-a'")
+    truth = run.cohort.loc[rows.index]
+    kappas = [cohen_kappa_score(truth[name], rows[name]) for name in ("shape", "echogenicity", "posterior", "halo")]
+    kappas.append(cohen_kappa_score(truth.margin == "circumscribed", rows.margin == "circumscribed"))
+    shown = table(study, "headline").set_index(["source", "model"]).sort_index().loc["phantom-a", "attention"].iloc[0]
+    assert shown["mean kappa"] == pytest.approx(sum(kappas) / 5, abs=1e-5)
+    assert pytest.approx(roc_auc_score(truth.malignant, rows.p_malignant), abs=1e-5) == shown.AUC
+
+
+def test_the_rules_were_applied(predictions):
+    papers = predictions[predictions.model != "sonolex"]
+    assert set(papers.category[papers.margin == "spiculated"]) == {"5"}
+    assert set(papers.orientation[papers["shape"] == "round"].isna()) == {True}
+
+
+@pytest.mark.parametrize(
+    ("model", "protocol", "bundle"),
+    [("sonolex", "automatic", "jobs/sonolex_five-fold-0-0-*/bundle"), ("attention", "test", "bundles/first-paper")],
+)
+def test_describe_gives_the_evaluated_answer(study, run, predictions, model, protocol, bundle):
+    rows = predictions.query("model == @model and protocol == @protocol and fold == 0").dropna(subset="shape")
+    assert len(rows) >= 3
+    for scan, row in rows.iterrows():
+        nodule = library.describe(run.cohort.path[scan], model=next(study.glob(bundle))).nodules[0]
+        assert nodule.p_malignant == pytest.approx(row.p_malignant, abs=1e-4 if model == "sonolex" else 0.02)
+        assert (nodule.category, nodule.values["shape"], nodule.values["margin"]) == (
+            row.category,
+            row["shape"],
+            row.margin,
+        )
+
+
+def test_a_published_site_of_private_data_has_no_scan_name_or_path(study, tmp_path):
+    report = shutil.copytree(study / "report", tmp_path / "run/report")
+    record = json.loads((report / "site.json").read_text())
+    record["settings"]["weights"] = {"vgg19": str(study / "vgg19.pt")}
+    (report / "site.json").write_text(json.dumps(record | {"phantoms": False}))  # as if these were patients
+    assert sonolex("publish", tmp_path / "run", site := tmp_path / "site", "--with-scans").returncode == 0
+    assert (site / "figures/yolo-gallery.png").exists()
+    (site / "CNAME").write_text("ours")
+
+    assert sonolex("publish", tmp_path / "run", site).returncode == 0
+    text = "".join(file.read_text() for file in site.rglob("*.*") if file.suffix not in (".png", ".gz"))
+    text += pd.read_csv(site / "predictions.csv.gz").to_csv()
+    assert not re.search(r"\d{3}(-\w+)?\.png", text) and str(study.parents[1]) not in text and str(ROOT) not in text
+    figures = {file.stem for file in (site / "figures").iterdir()}
+    with_scans = {"conflicting-copies", "overlay-examples", "yolo-gallery", "yolo-crops", "augmentation"}
+    with_scans |= {"attention-maps", "birads-net-input", "attributions", "sonolex-failures"}
+    assert figures == {file.stem for file in (report / "figures").iterdir()} - with_scans
+    assert text.count("data:image/png") == len(figures) and text.count("data:image/jpeg") == 1  # notebook 10's phantom
+    assert (site / "CNAME").read_text() == "ours"
+    assert "did not make it" in sonolex("publish", tmp_path / "run", tmp_path).stderr
+
+
+def test_text_stays_text_in_every_form():
+    cells = pd.DataFrame({"name": ["=SUM(A1)", r"<script>_\input{x}"], "gain": [-0.5, None]})
+    assert tables.to_csv(cells).splitlines()[1] == "'=SUM(A1),-0.5"
+    assert "&lt;script&gt;" in tables.to_html(cells)
+    assert r"\_\textbackslash input\{x\}" in tables.to_latex(cells)
+
+
+@pytest.mark.parametrize("published", [False, True])
+def test_the_site_in_a_browser(study, published):
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on the PATH")
+    site, requests = ROOT / "reports" if published else study / "report", []
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=chromium).new_context(offline=True).new_page()
+        tab.on("request", lambda request: requests.append(request.url))
+        for page in ["index", *(notebook.stem for notebook in NOTEBOOKS)]:
+            tab.goto((site / f"{page}.html").as_uri())
+            links = tab.eval_on_selector_all("a", "all => all.map(a => a.getAttribute('href').split('#')[0])")
+            assert len(links) > len(NOTEBOOKS) and all((site / link).exists() for link in links)
+            assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+            assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert all(url.startswith(("file:", "data:")) for url in requests)

@@ -1,0 +1,102 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from conftest import cleaned_run, sonolex
+from PIL import Image, ImageOps
+from safetensors.torch import load_file
+
+from sonolex.assessment.metrics import with_reference
+from sonolex.assessment.statistics import estimate
+from sonolex.data.cohort import LABELS
+from sonolex.hardware import autocast
+from sonolex.profile import Schedule, load_profile
+from sonolex.training.experiments import inputs_for, train_and_predict, train_models
+from sonolex.training.loop import fit
+
+QUICK = {"first_paper": {"size": 98, "cached_views": 1, "epochs": 20}}
+
+
+def jobs(run):
+    return {path.name for path in (run.folder / "jobs").iterdir()}
+
+
+def test_true_labels_are_learnt_and_shuffled_ones_score_at_chance(tmp_path, phantoms):
+    run = cleaned_run(tmp_path, phantoms, **QUICK)
+
+    def score(metric):
+        rows = with_reference(train_models(run, ["attention"], ["five-fold"]).predictions, run.cohort)
+        return estimate(rows, metric).value
+
+    assert score("shape kappa") > 0.3
+    cohort, nodules, chance = run.cohort.copy(), run.cohort.index[~run.cohort.normal], []
+    for seed in range(3):
+        run.cohort = cohort.copy()
+        run.cohort.loc[nodules, LABELS] = (
+            cohort.loc[nodules, LABELS].sample(frac=1, random_state=seed).set_axis(nodules)
+        )
+        chance.append([score("shape kappa"), score("AUC") - 0.5])
+    assert np.abs(np.mean(chance, axis=0)).max() < 0.15
+
+
+def test_the_test_scans_labels_cannot_reach_the_predictions(tmp_path, phantoms):
+    run = cleaned_run(tmp_path, phantoms, **QUICK)
+    split = run.splits("five-fold")[0].within(run.cohort.index[~run.cohort.normal])
+    for name in ("true", "false"):
+        (tmp_path / name).mkdir()
+        train_and_predict(inputs_for(run, "attention"), split, None, tmp_path / name)
+        run.cohort.loc[split.scans("test"), ["malignant", "shape"]] = 1.0, "round"
+    assert (tmp_path / "true/predictions.csv").read_text() == (tmp_path / "false/predictions.csv").read_text()
+
+
+def test_jobs_repeat_exactly_travel_between_runs_and_follow_every_change(tmp_path, phantoms):
+    def train(name, data, **changes):
+        (tmp_path / name).mkdir(exist_ok=True)
+        run = cleaned_run(tmp_path / name, data, first_paper={"size": 66, "cached_views": 1, "epochs": 2} | changes)
+        return run, train_models(run, ["mobilenet"], ["cv"]).predictions
+
+    first, expected = train("first", phantoms)
+    data = shutil.copytree(phantoms.parent, tmp_path / "elsewhere") / "data"
+    second, again = train("second", data)
+    pd.testing.assert_frame_equal(again, expected)
+
+    shutil.rmtree(second.folder / "jobs"), shutil.rmtree(second.cache)
+    assert "2 jobs" in sonolex("merge", first.folder, second.folder).stdout
+    pd.testing.assert_frame_equal(train("second", data)[1], expected)
+    assert jobs(second) == jobs(first) and not second.cache.exists()
+
+    assert len(jobs(train("second", data, epochs=3)[0])) == 4
+    manifest = data / "phantom-a/manifest.csv"
+    manifest.write_text(manifest.read_text().replace("absent", "present"))
+    assert len(jobs(train("second", data)[0])) == 6
+    ImageOps.mirror(Image.open(data / "phantom-a/010.png")).save(data / "phantom-a/010.png")
+    assert len(jobs(train("second", data)[0])) == 8
+
+
+@pytest.mark.parametrize("name", ["attention", "birads-net"])
+def test_the_paper_profiles_fine_tuning_at_a_small_size(tmp_path, phantoms, name):
+    paper, small = load_profile("paper"), {"size": 66, "epochs": 1}
+    recipes = {key: getattr(paper, key).model_dump(mode="json") | small for key in ("first_paper", "birads_net")}
+    run = cleaned_run(tmp_path, phantoms, **recipes)
+    inputs = inputs_for(run, name)
+    train_and_predict(inputs, run.splits("test")[0].within(inputs.scans.index[:24]), None, tmp_path)
+    before, after = inputs.network().state_dict(), load_file(tmp_path / "weights.safetensors")
+    for key in ["encoder.body.0.weight", *(["stem.convolution.weight"] if name == "attention" else [])]:
+        assert 0 < (after[key] - before[key].cpu()).abs().max() < 0.01
+    assert pd.read_csv(tmp_path / "predictions.csv").p_malignant.between(0, 1).all()
+
+
+def test_the_rate_drops_then_training_stops_and_the_best_epoch_returns():
+    net = torch.nn.Linear(1, 1, bias=False)
+    net.weight.data.zero_()
+    net.loss = lambda output, target: (output - target).abs().mean()
+
+    def batches(index, training):  # training pulls the weight towards 10, a step of 0.25 each epoch
+        return (torch.ones(2, 1),), 10 if training else 0.5
+
+    schedule = Schedule(epochs=50, batch=2, learning_rate=0.25, reduce_after=2, stop_after=4)
+    history = fit(net, batches, torch.arange(2), torch.arange(2), schedule, autocast(False))
+    assert list(history.validation) == pytest.approx([0.25, 0, 0.25, 0.5, 0.525, 0.55], abs=1e-5)
+    assert net.weight.item() == pytest.approx(0.5)
