@@ -75,9 +75,9 @@ def test_a_report_reads_as_prose_and_follows_a_correction():
     before = nodule(BENIGN | {"orientation": "parallel"}, size_mm=[12.2, 7.0])
     assert before.text.startswith(
         "An oval, hypoechoic nodule of 12 × 7 mm, parallel to the skin, with a circumscribed margin. "
-        "It shows no posterior features and no halo. BI-RADS 3 (probably benign): suspicion is lowered by the"
+        "It shows no posterior features and no halo. BI-RADS 3 (probably benign): suspicion is"
     )
-    assert "management is follow-up in six months" in before.text
+    assert "lowered by the oval shape" in before.text and "management is follow-up in six months" in before.text
     after = before.correct(margin="Spiculated", shape="irregular")
     assert after.category == "4B" and "tissue diagnosis" in after.text and before.category == "3"
     with pytest.raises(InputError, match="spiky"):

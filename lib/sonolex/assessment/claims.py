@@ -77,7 +77,7 @@ def verdict(gap: Estimate, corrected_p: float, margin: float = 0.0) -> str:
 
 def judge_claims(rows: pd.DataFrame, profile: Profile) -> pd.DataFrame:
     """Every claim on each source that has its labels, from rows of one protocol, under one Holm correction."""
-    tests = []
+    tests: list[tuple[Claim, str, Estimate, float]] = []
     for claim in CLAIMS:
         found = [
             (claim, source, *difference(*sides, claim.metric, profile.resamples))

@@ -1,5 +1,7 @@
 """Score YOLO's boxes against the radiologist's."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -15,7 +17,7 @@ def _average_precision(found: pd.DataFrame, scans: pd.DataFrame, overlap: float)
 
 def detection_scores(found: pd.DataFrame, scans: pd.DataFrame, threshold: float) -> pd.DataFrame:
     """By source and for all of them. Precision, recall and false finds count boxes from the threshold up."""
-    rows = {}
+    rows: dict[str, dict[str, Any]] = {}
     for source, part in [*scans.groupby("source"), ("all", scans)]:
         boxes, nodules = found[found.scan.isin(part.index)], nodule_count(part)
         sure = boxes[boxes.confidence >= threshold]

@@ -87,7 +87,7 @@ def _scores(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 def ranking_auc(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     order = np.flatnonzero(truth == 0)[np.argsort(scores[truth == 0])]
     below = np.pad(weights[:, order].cumsum(1), ((0, 0), (1, 0)))
-    beaten = sum(below[:, np.searchsorted(scores[order], scores[truth == 1], side)] for side in ("left", "right")) / 2  # type: ignore[call-overload]
+    beaten = sum(below[:, np.searchsorted(scores[order], scores[truth == 1], side)] for side in ("left", "right")) / 2
     return (weights[:, truth == 1] * beaten).sum(1) / (weights[:, truth == 1].sum(1) * below[:, -1])
 
 
@@ -130,7 +130,7 @@ METRICS: dict[str, Metric] = {
     **{measure: partial(_called, measure) for measure in MALIGNANCY[:-1]},
     **{measure: partial(_likelihood, measure) for measure in ("R²", "MSE", "RMSE")},
     **{
-        f"{name} {metric.__name__}": partial(metric, name)  # type: ignore[arg-type]
+        f"{name} {metric.__name__}": partial(metric, name)
         for name in (*FINDINGS, "category")
         for metric in (kappa, accuracy, majority)
     },

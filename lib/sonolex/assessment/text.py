@@ -96,8 +96,8 @@ def alternatives(category: str | None, changes: Sequence[Mapping[str, str]]) -> 
     lowest, highest = (pick(changes, key=lambda change: rank(change["category"])) for pick in (min, max))
     named = [lowest] * (rank(lowest["category"]) < rank(category))
     named += [highest] * (rank(highest["category"]) > rank(category))
-    clauses = [f"{phrase(c['descriptor'], c['value'])} would make it {c['category']}" for c in named]
-    return f"Changing one descriptor alone, {_listed(clauses)}."
+    clauses = [f"{c['category']} with {phrase(c['descriptor'], c['value'])}" for c in named]
+    return f"One change would alter it: it would be {', or '.join(clauses)}."
 
 
 def corrections(names: Sequence[str]) -> str:

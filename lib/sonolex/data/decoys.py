@@ -12,17 +12,16 @@ def _clouds(rng: np.random.Generator, smoothness: float) -> np.ndarray:
     """Noise whose coarse structure outweighs its fine, as in photographs and radiographs."""
     frequency = np.hypot(np.fft.fftfreq(SIDE)[:, None], np.fft.rfftfreq(SIDE)) + 1 / SIDE
     field = np.fft.irfft2(np.fft.rfft2(rng.standard_normal((SIDE, SIDE))) / frequency**smoothness)
-    return field / field.std()
+    return (field - field.mean()) / field.std()
 
 
 def _objects(rng: np.random.Generator) -> np.ndarray:
     """Overlapping shapes of all sizes with sharp edges, as in a photograph or a diagram."""
     canvas = np.full((SIDE, SIDE), rng.integers(256), np.uint8)
     for size in np.sort(rng.pareto(1.3, int(10 ** rng.uniform(0.5, 3))) * 8 + 4)[::-1].clip(max=SIDE):
-        corners = cv2.ellipse2Poly(
-            rng.integers(SIDE, size=2).tolist(), (rng.uniform(0.1, 1, 2) * size + 1).astype(int).tolist(),
-            int(rng.choice([0, rng.integers(180)])), 45, 405, int(rng.choice([10, 90])),
-        )  # fmt: skip
+        centre, axes = rng.integers(SIDE, size=2).tolist(), (rng.uniform(0.1, 1, 2) * size + 1).astype(int).tolist()
+        turn, step = int(rng.integers(180) * rng.integers(2)), int(rng.choice([10, 90]))  # round or four-cornered
+        corners = cv2.ellipse2Poly(centre, axes, turn, 45, 405, step)
         cv2.fillPoly(canvas, [corners], int(rng.integers(256)))
     return canvas + rng.uniform(0, 25) * _clouds(rng, rng.uniform(1, 2))
 
@@ -42,6 +41,10 @@ def _document(rng: np.random.Generator) -> np.ndarray:
     return 255 - canvas if rng.random() < 0.7 else canvas
 
 
+def _haze(rng: np.random.Generator) -> np.ndarray:
+    return 120 + 40 * _clouds(rng, [0, 1.5, 2, 3][rng.integers(4)])
+
+
 def draw_decoy(rng: np.random.Generator, number: int) -> np.ndarray:
     kinds = [
         _objects,
@@ -49,7 +52,7 @@ def draw_decoy(rng: np.random.Generator, number: int) -> np.ndarray:
         _section,
         _section,
         _document,
-        lambda r: 120 + 40 * _clouds(r, r.choice([0, 1.5, 2, 3])),
+        _haze,
     ]
     picture = cv2.GaussianBlur(kinds[number % len(kinds)](rng).astype(np.float32), (0, 0), rng.uniform(0.3, 2))
     return picture.clip(0, 255).astype(np.uint8)

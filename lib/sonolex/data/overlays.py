@@ -18,7 +18,7 @@ def coloured(rgb: np.ndarray) -> np.ndarray:
 
 
 def _crosses(grey: np.ndarray) -> int:
-    """The number of + and × marks: four bright arms with darker pixels between all of them."""
+    """The number of + and × marks: four evenly bright arms with darker pixels between all of them."""
     found = np.zeros_like(grey)
     for reach in (4, 6):
         y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1]
@@ -27,7 +27,8 @@ def _crosses(grey: np.ndarray) -> int:
             dimmest = cv2.erode(grey, arms.astype(np.uint8), borderValue=0)
             gaps = between & (np.maximum(abs(x), abs(y)) == reach - 1)
             contrast = cv2.subtract(dimmest, cv2.dilate(grey, gaps.astype(np.uint8)))
-            found |= (contrast > 25) & (dimmest > 150)
+            uneven = cv2.subtract(cv2.dilate(grey, arms.astype(np.uint8)), dimmest)  # as speckle is, and ink is not
+            found |= (contrast > 25) & (dimmest > 150) & (uneven < contrast // 2)
     return cv2.connectedComponents(cv2.dilate(found, np.ones((5, 5), np.uint8)))[0] - 1
 
 

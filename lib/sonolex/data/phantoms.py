@@ -77,8 +77,9 @@ def draw_scan(rng: np.random.Generator, labels: dict[str, str] | None) -> tuple[
         tissue = tissue * (1 + under * (np.where(x < cx, *BEHIND[labels["posterior"]]) - 1))
         tissue = tissue + (labels["halo"] == "present") * 0.9 * np.exp(-(((depth - 0.15) / 0.16) ** 2))
         tissue = tissue * (1 - inside) + echo * inside
-    speckle = np.hypot(noise(1.6, 0.8), noise(1.6, 0.8)) ** 0.45
-    return (rng.uniform(90, 115) * tissue.clip(0) ** 0.8 * speckle + 3).clip(0, 225).astype(np.uint8), mask
+    speckle = np.hypot(noise(2.2, 0.9), noise(2.2, 0.9)) ** 0.3
+    echoes = cv2.GaussianBlur(rng.uniform(85, 110) * tissue.clip(0) ** 0.8 * speckle + 3, (0, 0), 0.6)
+    return echoes.clip(0, 225).astype(np.uint8), mask
 
 
 def example_phantom() -> np.ndarray:

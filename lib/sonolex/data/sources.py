@@ -125,7 +125,8 @@ def load_sources(data: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]
     Every file is checked, and all problems are raised together.
     """
     rows: list[dict[str, Any]] = []
-    readings, problems, unused = [], [], {}
+    problems: list[str] = []
+    readings, unused = [], {}
     for folder in [data] if find_manifest(data) else sorted(data.glob("[!.]*/")):
         if manifest := find_manifest(folder):
             # The prefix keeps private scans from ever passing for a public set of the same name.

@@ -5,13 +5,18 @@ few measures that a radiologist would look at for it.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sonolex.lexicon import DESCRIPTORS
 from sonolex.models.measures import Features
 
-SCORES = [*((name, value) for name, values in DESCRIPTORS.items() for value in values), "category", "malignant"]
+SCORES: list[Any] = [
+    *((name, value) for name, values in DESCRIPTORS.items() for value in values),
+    "category",
+    "malignant",
+]
 
 
 def flatten(features: Features) -> tuple[np.ndarray, np.ndarray]:

@@ -63,7 +63,7 @@ def _page(path: Path, everything: bool) -> dict[str, Any]:
             blocks += [block for output in cell.outputs if (block := _output(output, everything))]
             if any(output.output_type == "error" for output in cell.outputs):
                 break
-    title, summary, *_ = [*cells[0].source.split("\n\n"), ""]
+    title, _, summary = cells[0].source.partition("\n\n")
     return {"name": path.stem, "title": title.lstrip("# "), "summary": markdown2html_mistune(summary), "blocks": blocks}
 
 

@@ -26,7 +26,7 @@ def _shown(table: pd.DataFrame) -> pd.DataFrame:
 
 def to_csv(table: pd.DataFrame) -> str:
     """An estimate becomes three columns of numbers."""
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, column in _flat(table).items():
         if any(map(_is_estimate, column)):
             parts = [cell if _is_estimate(cell) else (cell, None, None) for cell in column]

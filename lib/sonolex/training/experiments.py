@@ -80,8 +80,8 @@ def train_and_predict(inputs: Inputs, split: Split, detected: Inputs | None, fol
         tables["test"] = predict(net, replace(detected), found, learnt).reindex(tested)
     pd.concat(tables, names=["protocol", "scan"]).to_csv(folder / "predictions.csv", float_format="%.5f")
     if split.name == KEPT:
-        weights = {("head." if inputs.frozen else "") + k: v.cpu().contiguous() for k, v in net.state_dict().items()}
-        save_file(weights, folder / "weights.safetensors")
+        state = {("head." if inputs.frozen else "") + k: v.cpu().contiguous() for k, v in net.state_dict().items()}
+        save_file(state, folder / "weights.safetensors")
 
 
 def _yolo_boxes(run: Run, inputs: Inputs, split: Split) -> tuple[Inputs | None, str]:
@@ -121,7 +121,8 @@ def train_models(run: Run, names: Iterable[str], protocols: Iterable[str], requi
     splits = [split for split in splits if split.roles.nunique() == 3]
     if required and not splits:
         raise NotRun("No split has nodules with a mask or box in its training, validation and test parts.")
-    jobs, not_run = {}, {}
+    jobs: dict[tuple[str, str, int, int], Job] = {}
+    not_run = {}
     for name in names:
         inputs = inputs_for(run, name)
         try:

@@ -67,14 +67,15 @@ def fit_readout(features: list[list[Features]], labels: pd.DataFrame, design: De
     """From several views of each nodule. Also returns the held-out evidence for each nodule's first view."""
     views = len(features[0][: design.views])
     flat = [flatten(view) for nodule in features for view in nodule[:views]]
-    labels, arrays, standard = labels.iloc[np.arange(len(labels)).repeat(views)], {}, []
-    for name, values in zip(("token", "measure"), map(np.stack, zip(*flat, strict=True)), strict=True):
-        arrays |= {f"{name} mean": values.mean(0), f"{name} spread": values.std(0) + 1e-3}
-        standard.append(standardise(values, arrays[f"{name} mean"], arrays[f"{name} spread"]))
+    labels, standard = labels.iloc[np.arange(len(labels)).repeat(views)], []
+    arrays: dict[str, np.ndarray] = {}
+    for name, stack in zip(("token", "measure"), map(np.stack, zip(*flat, strict=True)), strict=True):
+        arrays |= {f"{name} mean": stack.mean(0), f"{name} spread": stack.std(0) + 1e-3}
+        standard.append(standardise(stack, arrays[f"{name} mean"], arrays[f"{name} spread"]))
     emphasis = _emphasis(features[0][0], design)
     tokens, measures = standard[0] * emphasis, standard[1] * MEASURE_SCALE
 
-    targets = [(labels[name] == value).where(labels[name].notna()) for name, value in SCORES[:-2]]  # type: ignore[misc]
+    targets = [(labels[name] == value).where(labels[name].notna()) for name, value in SCORES[:-2]]
     targets += [labels.category.map({name: rank / 3 for rank, name in enumerate(CATEGORIES)}), labels.malignant]
     y = np.stack([target.to_numpy(np.float32, na_value=np.nan) for target in targets], 1)
     weights, bias = np.zeros((tokens.shape[1], len(SCORES)), np.float32), np.zeros(len(SCORES), np.float32)
@@ -103,10 +104,10 @@ def fit_readout(features: list[list[Features]], labels: pd.DataFrame, design: De
         if len(seen := np.unique(truth)) < 2:
             continue
         read.append(SCORES.index("malignant"))
-        fitted_step = LogisticRegression(C=10 / views, max_iter=1000).fit(evidence[np.ix_(known, read)], truth)
+        fitted_step = LogisticRegression(C=10 / views, max_iter=1000).fit(evidence[known][:, read], truth)
         step, offset = np.zeros((len(values), evidence.shape[1])), np.full(len(values), -30.0)
         offset[seen], rows = 0, seen[-len(fitted_step.coef_) :]  # of two values, the first keeps its zeros
-        step[np.ix_(rows, read)], offset[rows] = fitted_step.coef_, fitted_step.intercept_
+        step[np.ix_(rows, np.array(read))], offset[rows] = fitted_step.coef_, fitted_step.intercept_
         step[:, len(SCORES) :] *= MEASURE_SCALE
         shares = np.bincount(truth, minlength=len(values)) / len(truth)
         arrays |= {f"{name} weights": step, f"{name} bias": offset, f"{name} shares": shares}

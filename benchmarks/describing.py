@@ -1,0 +1,47 @@
+"""`describe`, against YOLOv8n at 480 px and VGG16 on the 450 px crop in eager float32. Usage: describing.py FOLDER"""
+
+import sys
+from pathlib import Path
+
+from timing import command, timed
+
+paths = [
+    p for p in sorted(Path(sys.argv[1]).rglob("*.png")) if not any(w in p.name for w in ("_mask", "_tumor", "_other"))
+]
+paths = paths[:: max(len(paths) // 200, 1)][:200]
+
+print(f"--help: {command('--help').seconds:.2f} s")
+print(f"one file, whole process: {min((command('describe', paths[0]) for _ in range(3)), key=lambda t: t.seconds)}")
+few, many = (command("describe", "--json", *files) for files in (paths[::10], paths))
+print(f"{len(paths[::10])} files: {few}; {len(paths)} files: {many}: {many.seconds / few.seconds:.1f}× the time")
+
+
+def in_python() -> None:
+    """Imported here, so that PyTorch is not part of the commands' memory above."""
+    import torch
+
+    import sonolex
+    from sonolex.data.crops import crop
+    from sonolex.data.scans import read_scan
+    from sonolex.models import yolo
+    from sonolex.models.catalogue import MODELS, Network
+
+    # Untrained weights cost the same time. Accuracy is compared in notebook 09, under `test`.
+    detector, net = yolo.build("yolov8n").eval().fuse(verbose=False), Network(MODELS["attention"]).eval()
+
+    @torch.inference_mode()
+    def plain(path: Path) -> None:
+        grey = read_scan(path).grey
+        yolo.detect(detector, grey, 480)
+        net(crop(grey, (100, 80, 300, 220), "padded", 450))
+
+    timings = {}
+    for name, work in {"YOLOv8n and VGG16": plain, "sonolex.describe": lambda p: sonolex.describe(p).to_dict()}.items():
+        work(paths[0])
+        timings[name] = timed(lambda work=work: [work(path) for path in paths[::2]])
+        print(f"{name}: {1000 * timings[name].seconds / len(paths[::2]):.0f} ms a scan, {timings[name].gib:.2f} GiB")
+    baseline, ours = timings.values()
+    print(f"ratio: {baseline.seconds / ours.seconds:.2f}×")
+
+
+in_python()

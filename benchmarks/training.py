@@ -1,0 +1,105 @@
+"""Five folds of fine-tuning, against a usual float32 DataLoader loop, and a check that device and CPU agree.
+
+Usage: training.py RUN_FOLDER DATA [EPOCHS] [SIZE]. The run folder needs the output of notebook 01 under `paper`.
+"""
+
+import sys
+import tempfile
+from copy import deepcopy
+from pathlib import Path
+
+import pandas as pd
+import torch
+from timing import timed
+from torch.utils.data import DataLoader, Dataset
+
+from sonolex.assessment.metrics import with_reference
+from sonolex.assessment.statistics import difference
+from sonolex.data.cohort import BOX
+from sonolex.data.crops import PLAIN, crop
+from sonolex.data.scans import read_scan
+from sonolex.hardware import autocast, device
+from sonolex.models.targets import encode, value_weights
+from sonolex.run import Run
+from sonolex.training.experiments import inputs_for, train_models
+from sonolex.training.features import Inputs
+
+
+class Crops(Dataset):
+    """Decodes and augments each scan on the CPU, every time."""
+
+    def __init__(self, inputs: Inputs, scans: pd.Index, training: bool) -> None:
+        self.model, self.recipe, self.scans = inputs.model, inputs.recipe, inputs.scans.loc[scans]
+        self.change = inputs.recipe.augmentation if training else PLAIN
+        self.targets = encode(self.scans)
+        self.targets |= {f"weight {k}": w for k, w in value_weights(self.targets, inputs.recipe.balance).items()}
+
+    def __len__(self) -> int:
+        return len(self.scans)
+
+    def __getitem__(self, i: int) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+        row = self.scans.iloc[i]
+        image = crop(read_scan(row.path).grey, row[BOX], self.model.framing, self.recipe.size, self.change)[0]
+        return image, {name: labels[i] for name, labels in self.targets.items()}
+
+
+def plain(run: Run, name: str) -> pd.DataFrame:
+    inputs, tables = inputs_for(run, name), []
+    recipe = inputs.recipe
+    for split in (split.within(inputs.scans.index) for split in run.splits("five-fold")):
+        net = inputs.network().to(memory_format=torch.contiguous_format)
+        groups = [{"params": net.encoder.parameters(), "lr": recipe.encoder_learning_rate}]
+        groups.append({"params": [*net.stem.parameters(), *net.head.parameters()]})
+        optimiser = torch.optim.AdamW(groups, recipe.learning_rate, weight_decay=recipe.weight_decay)
+        train, validation, test = (
+            DataLoader(Crops(inputs, split.scans(role), first), recipe.batch, first, num_workers=4, drop_last=first)
+            for role, first in (("train", True), ("validation", False), ("test", False))
+        )
+        for _ in range(recipe.epochs):
+            for loader in (train, validation):
+                for images, targets in loader:
+                    with torch.set_grad_enabled(loader is train):
+                        outputs = net.train(loader is train)(images.to(device()))
+                        loss = net.loss(outputs, {key: labels.to(device()) for key, labels in targets.items()})
+                    if loader is train:
+                        optimiser.zero_grad()
+                        loss.backward()
+                        optimiser.step()
+                    loss.item()
+        with torch.no_grad():
+            chances = torch.cat([net.probabilities(net(images.to(device())))["malignant"] for images, _ in test])
+        tables.append(pd.DataFrame({"scan": split.scans("test"), "p_malignant": chances.cpu(), "repeat": 0}))
+    return pd.concat(tables, ignore_index=True)
+
+
+@torch.no_grad()
+def device_against_cpu(inputs: Inputs) -> float:
+    """The largest gap between any probability on the fast path and in float32 on the CPU."""
+    net, rows = inputs.network().eval(), inputs.scans.head(8)
+    with autocast():
+        fast = net.probabilities(net(inputs.crops(torch.arange(len(rows)), False)))
+    images = torch.stack([image for image, _ in Crops(inputs, rows.index, False)])
+    exact = net.probabilities(deepcopy(net).cpu()(images))
+    return max(float((fast[name].cpu() - exact[name]).abs().max()) for name in exact)
+
+
+def main(folder: str, data: str, epochs: str = "10", size: str = "") -> None:
+    run = Run.open("paper", data, folder)
+    change = {"epochs": int(epochs), "stop_after": None} | ({"size": int(size)} if size else {})
+    recipes = {key: getattr(run.profile, key).model_copy(update=change) for key in ("first_paper", "birads_net")}
+    run.profile = run.profile.model_copy(update=recipes)
+    run.cohort, run.splits()  # noqa: B018  read before the jobs move to a folder in which none is done
+    for name in ("attention", "birads-net"):
+        gap = device_against_cpu(inputs_for(run, name))
+        print(f"{name}: {device()} and CPU differ by at most {gap:.4f}")
+        assert gap < 0.05
+        with tempfile.TemporaryDirectory() as scratch:
+            run.folder = Path(scratch)
+            fast = timed(lambda name=name: train_models(run, [name], ["five-fold"]).predictions)
+        usual = timed(lambda name=name: plain(run, name))
+        change_in_auc = difference(*(with_reference(t.result, run.cohort) for t in (fast, usual)), "AUC", 1000)[0]
+        print(f"{name}: fast {fast}; plain {usual}; ratio {usual.seconds / fast.seconds:.1f}×; AUC gap {change_in_auc}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

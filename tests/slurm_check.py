@@ -1,0 +1,26 @@
+"""Not among the default tests: benchmarks/slurm.sh runs this against a real Slurm."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from conftest import cleaned_run
+
+from sonolex.errors import StudyError
+from sonolex.training.experiments import train_models
+from sonolex.training.jobs import Job, run_jobs
+
+
+def test_slurm_gives_the_local_answers_and_reports_a_failure(tmp_path, phantoms):
+    answers = {}
+    for executor in ("local", "slurm"):
+        (tmp_path / executor).mkdir()
+        run = cleaned_run(tmp_path / executor, phantoms, compute={"executor": executor, "workers": 2})
+        answers[executor] = train_models(run, ["mobilenet"], ["cv"]).predictions
+    pd.testing.assert_frame_equal(answers["slurm"], answers["local"], atol=1e-3)
+    assert len(list(run.folder.glob("logs/slurm/*_result.pkl"))) == 2
+
+    bad, good = Job.keyed(run, "bad", [], Path.read_text), Job.keyed(run, "good", [], Path.touch)
+    with pytest.raises(StudyError, match="1 of 2 jobs failed"):
+        run_jobs([bad, good], run.profile.compute)
+    assert good.done and "IsADirectoryError" in bad.log.read_text()
