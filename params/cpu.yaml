@@ -2,14 +2,14 @@
 name: cpu
 seed: 0
 
-splits: {cv_folds: 10, cv_repeats: 1, test_repeats: 3}
+splits: {cv_folds: 10, cv_repeats: 1, test_repeats: 2}
 
 yolo: {backbone: resnet18, size: 256, epochs: 24, batch: 16, learning_rate: 1e-3}
 
 first_paper:
   size: 450
-  cached_views: 5
-  epochs: 30
+  cached_views: 4
+  epochs: 24
   batch: 32
   learning_rate: 3e-3
   weight_decay: 0.1

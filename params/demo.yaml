@@ -13,7 +13,7 @@ yolo: {backbone: resnet18, size: 96, epochs: 30, batch: 8, learning_rate: 2e-3}
 first_paper:
   size: 130
   cached_views: 2
-  epochs: 8
+  epochs: 20
   batch: 16
   learning_rate: 3e-3
   weight_decay: 0.1

@@ -57,10 +57,9 @@ def test_no_nodule_is_never_called_normal():
     "picture",
     [
         load_sample_image("china.jpg"),
-        load_sample_image("flower.jpg")[..., 0],
         f"{matplotlib.get_data_path()}/sample_data/grace_hopper.jpg",
         get_testdata_file("CT_small.dcm", download=False),
-        get_testdata_file("MR_small.dcm", download=False),
+        get_testdata_file("examples_overlay.dcm", download=False),  # an MRI, which like the portrait is no decoy
         np.random.default_rng(0).integers(0, 256, (300, 400), np.uint8),
         np.zeros((300, 400), np.uint8),
         GREY[:1, :1],

@@ -10,13 +10,14 @@ from safetensors.torch import save_file
 from sonolex.data.cohort import to_table
 from sonolex.data.phantoms import draw_labels
 from sonolex.errors import InputError, NotRun
-from sonolex.lexicon import FINDINGS, margin_labels
+from sonolex.lexicon import FINDINGS
 from sonolex.models.attention import TanhAttention
 from sonolex.models.birads_net import Branches
 from sonolex.models.catalogue import MODELS, Network, decide
 from sonolex.models.encoders import Encoder, Stem
 from sonolex.models.residual_attention import SoftMask
 from sonolex.models.targets import encode
+from sonolex.spellings import margin_labels
 
 
 def targets_of(*rows):

@@ -1,8 +1,16 @@
 """The device and precision that networks run in."""
 
+import ctypes
+import platform
 from functools import cache
 
 import torch
+
+if platform.libc_ver()[0] == "glibc":
+    # glibc hands each freed activation back to the kernel and faults it in again, which can double a network's time.
+    M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 64 * 2**20)
 
 
 @cache

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from sonolex.data import cleaning, cohort
 from sonolex.data.splits import Split, protocol_splits
-from sonolex.errors import InputError
+from sonolex.errors import InputError, NotRun
 from sonolex.profile import Profile, load_profile
 from sonolex.storage import check_format, check_ours, digest, read_json, replacing, write_json
 
@@ -114,6 +114,8 @@ class Run:
             self.__dict__.pop(name, None)
 
     def require(self, notebook: str) -> NoReturn:
+        if os.environ.get(OWNER) and (self.folder / "executed" / f"{notebook}.ipynb").exists():
+            raise NotRun(f"It needs the output of {notebook}, which this data did not allow.")
         raise InputError(f"An input is missing for these settings and data. Run {notebook}.ipynb first.")
 
     def _read(self, name: str, notebook: str, **options: Any) -> pd.DataFrame:

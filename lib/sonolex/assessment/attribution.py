@@ -81,14 +81,12 @@ def _explain(run: Run, scans: pd.DataFrame, folder: Path) -> None:
             np.savez(folder / "example.npz", **{": ".join(key): heat for key, heat in maps.items()})  # type: ignore[arg-type]
         for key, heat in maps.items():
             nodule, box = (F.adaptive_avg_pool2d(m, heat.shape)[0, 0].cpu().numpy() for m in (mask, (image > 0) * 1.0))
-            varied = np.ptp(heat) > 0 and np.ptp(controls[key]) > 0
+            pair = heat[box > 0], controls[key][box > 0]  # all maps agree on the padding, so it is left out
             figures = {
                 "share on the nodule": (heat * nodule).sum() / heat.sum() if heat.any() else np.nan,
                 "nodule's share of the crop": nodule.mean(),
                 "nodule's share of the box": min(nodule.sum() / max(box.sum(), 1e-6), 1),
-                "rank correlation with random weights": (
-                    spearmanr(heat.ravel(), controls[key].ravel()).statistic if varied else np.nan
-                ),
+                "rank correlation with random weights": spearmanr(*pair)[0] if all(map(np.ptp, pair)) else np.nan,
             }
             rows.append({"method": key[0], "descriptor": key[1], **figures})
     by_method = pd.DataFrame(rows).groupby(["method", "descriptor"])

@@ -101,19 +101,20 @@ def _fit_describer(
     cases = stated(scans[graded], list(DESCRIPTORS))
     for chances in map(readout.chances, evidence[graded]):
         cases.append({n: dict(zip(DESCRIPTORS[n], p, strict=True)) for n, p in chances.items() if n in DESCRIPTORS})
-    return readout, fit_ordinal(cases, list(scans.category[graded]) * 2) if cases else None, evidence
+    predicted = slice(graded.sum(), None)
+    return readout, fit_ordinal(cases, list(scans.category[graded]) * 2, predicted) if cases else None, evidence
 
 
 def _threshold(locator: Locator, scans: pd.DataFrame) -> float:
-    """The middle of the confidences that do best in validation, where a miss weighs four times a false alarm."""
-    grid, found, flagged = np.arange(0.1, 0.71, 0.05), [], []
+    """The middle of the confidences that do best in validation, where a miss weighs three times a false alarm."""
+    grid, found, flagged = np.linspace(0.5, 0.85, 15), [], []
     for row in scans.itertuples():
         best = locator.candidates(locator.look(read_scan(row.path).grey))[0]
         if row.normal:
             flagged.append(best.confidence >= grid)
         elif overlap(best.outline, row, _truth(row)) >= FOUND:
             found.append(best.confidence >= grid)
-    merit = np.mean(found or [grid * 0], 0) - np.mean(flagged or [grid * 0], 0) / 4
+    merit = np.mean(found or [grid * 0], 0) - np.mean(flagged or [grid * 0], 0) / 3
     return round(float(np.median(grid[merit == merit.max()])), 3)
 
 

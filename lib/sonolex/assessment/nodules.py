@@ -7,7 +7,8 @@ from typing import Any
 from sonolex.assessment import rules, text
 from sonolex.assessment.category import CategoryModel, Chances, certain
 from sonolex.errors import InputError
-from sonolex.lexicon import CATEGORIES, DESCRIPTORS, FINDINGS, REASSURING, term
+from sonolex.lexicon import CATEGORIES, DESCRIPTORS, FINDINGS, REASSURING
+from sonolex.spellings import term
 
 SUSPICIOUS = CATEGORIES["4A"].ceiling  # a probability above this contradicts category 2 or 3
 

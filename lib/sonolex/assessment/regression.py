@@ -32,15 +32,19 @@ def fit_multinomial(cases: Sequence[Chances], categories: Sequence[str]) -> Cate
     return model
 
 
-def _proportional_odds(x: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weights of one score, and the cut on it between each rank and the next."""
+def _proportional_odds(x: np.ndarray, ranks: np.ndarray, usual: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+    """The weights of one score, and the cut on it between each rank and the next.
+
+    The cuts give the `usual` cases each rank as often as the radiologist did. Fitted cuts would crowd the middle.
+    """
     if not (cuts := ranks.max()):
         return np.zeros(x.shape[1]), np.zeros(0)
     # Each case is asked "above this cut?" for every cut. The large indicator spares the cuts the penalty.
     design = np.c_[np.tile(x, (cuts, 1)), -30 * np.eye(cuts).repeat(len(x), axis=0)]
     above = np.concatenate([ranks > cut for cut in range(cuts)])
     fitted = LogisticRegression(fit_intercept=False, solver="newton-cholesky").fit(design, above).coef_[0]
-    return fitted[:-cuts], 30 * fitted[-cuts:]
+    scores, below = np.sort(x[usual] @ fitted[:-cuts]), np.bincount(ranks[usual]).cumsum()[:-1]
+    return fitted[:-cuts], (scores[below - 1] + scores[below]) / 2 + 1e-6
 
 
 def fit_scores(x: np.ndarray, categories: Sequence[str]) -> Callable[[np.ndarray], str]:
@@ -50,10 +54,10 @@ def fit_scores(x: np.ndarray, categories: Sequence[str]) -> Callable[[np.ndarray
     return lambda numbers: seen[(numbers @ weights > cuts).sum()]
 
 
-def fit_ordinal(cases: Sequence[Chances], categories: Sequence[str]) -> CategoryModel:
+def fit_ordinal(cases: Sequence[Chances], categories: Sequence[str], usual: slice = slice(None)) -> CategoryModel:
     """Proportional odds: one suspicion score, and a cut between each category and the next."""
     model, x, ranks = _start(cases, categories)
-    weights, cuts = _proportional_odds(x, ranks)
+    weights, cuts = _proportional_odds(x, ranks, usual)
     model.weights, model.intercepts = (
         np.outer(np.arange(len(cuts) + 1), weights).tolist(),
         np.r_[0, -cuts.cumsum()].tolist(),

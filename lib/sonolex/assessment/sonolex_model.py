@@ -14,7 +14,7 @@ from sonolex.models.locator import Candidate, Locator, Look
 from sonolex.models.readout import Readout
 
 Assessment = tuple[list[Nodule], float | None]  # and the scan's probability of malignancy
-FURTHER = 0.5  # the least confidence for a second or later nodule
+FURTHER = 0.8  # the least confidence for a second or later nodule
 SMALLEST = 48  # pixels a side, below which a picture cannot hold a scan
 COLOURED = 0.4  # share of coloured tissue from which a picture is a photograph or an elastogram
 

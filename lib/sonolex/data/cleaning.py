@@ -11,7 +11,7 @@ from sonolex.data.overlays import find_overlays
 from sonolex.data.scans import read_scan
 from sonolex.data.sheets import read_sheet
 from sonolex.errors import InputError
-from sonolex.lexicon import squeeze
+from sonolex.spellings import squeeze
 from sonolex.storage import code_version, digest, read_json, write_json
 
 COLUMNS = {"copies": "int", "group": "int", "overlays": "str", "train_only": "bool", "dropped": "str"}

@@ -1,9 +1,14 @@
-"""Generated pictures that are not ultrasound scans, from which our model learns what to refuse."""
+"""Pictures that are not ultrasound scans, from which our model learns what to refuse."""
+
+from functools import cache
 
 import cv2
 import numpy as np
+from pydicom.data import get_testdata_file
+from sklearn.datasets import load_sample_images
 
 from sonolex.data.marks import draw_text
+from sonolex.data.scans import from_array, read_scan
 
 SIDE = 400
 
@@ -45,14 +50,21 @@ def _haze(rng: np.random.Generator) -> np.ndarray:
     return 120 + 40 * _clouds(rng, [0, 1.5, 2, 3][rng.integers(4)])
 
 
+@cache
+def _samples() -> list[np.ndarray]:
+    """The two photographs that come with scikit-learn, and a CT and an MRI slice that come with pydicom."""
+    slices = [read_scan(get_testdata_file(name, download=False)) for name in ("CT_small.dcm", "MR_small.dcm")]
+    return [scan.grey for scan in (*map(from_array, load_sample_images().images), *slices)]
+
+
+def _sample(rng: np.random.Generator) -> np.ndarray:
+    picture = np.rot90(_samples()[rng.integers(4)], int(rng.integers(4)))
+    top, bottom, left, right = (rng.uniform(0, 0.25, 4) * np.repeat(picture.shape, 2)).astype(int)
+    part = cv2.resize(picture[top : -1 - bottom, left : -1 - right], (SIDE, SIDE))
+    return cv2.normalize(part, None, 0, rng.uniform(150, 300), cv2.NORM_MINMAX, cv2.CV_32F)
+
+
 def draw_decoy(rng: np.random.Generator, number: int) -> np.ndarray:
-    kinds = [
-        _objects,
-        _objects,
-        _section,
-        _section,
-        _document,
-        _haze,
-    ]
+    kinds = [_objects, _section, _document, _haze, _sample, _sample]
     picture = cv2.GaussianBlur(kinds[number % len(kinds)](rng).astype(np.float32), (0, 0), rng.uniform(0.3, 2))
     return picture.clip(0, 255).astype(np.uint8)

@@ -10,7 +10,8 @@ from typing import Any
 from sonolex.data.cohort import LABELS, each, measure
 from sonolex.data.sheets import read_sheet
 from sonolex.errors import InputError
-from sonolex.lexicon import FINDINGS, margin_labels, squeeze, term
+from sonolex.lexicon import FINDINGS
+from sonolex.spellings import margin_labels, squeeze, term
 
 FORMAT = 1
 COLUMNS = ["image", "patient", "mask", "box", *FINDINGS, "category", "pathology"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from sonolex.errors import InputError
-from sonolex.lexicon import squeeze
+from sonolex.spellings import squeeze
 
 
 def _grids(path: Path) -> list[list[list[str]]]:

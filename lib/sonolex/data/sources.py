@@ -11,7 +11,8 @@ from sonolex.data.cohort import each, measure, to_table
 from sonolex.data.manifest import find_manifest, read_manifest
 from sonolex.data.scans import list_scans
 from sonolex.errors import InputError
-from sonolex.lexicon import CATEGORIES, NO_SUGGESTIVITY, margin_labels, term
+from sonolex.lexicon import CATEGORIES, NO_SUGGESTIVITY
+from sonolex.spellings import margin_labels, term
 
 Rows = Iterator[dict[str, Any]]
 _TYPES = {

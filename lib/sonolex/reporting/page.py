@@ -3,7 +3,9 @@
 import base64
 import io
 from collections.abc import Iterable
+from dataclasses import replace
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -45,6 +47,7 @@ class Page:
 
     def description(self, description: Any, private: bool = True) -> None:
         """A described scan. Where the scan is private, its report's text is not."""
+        description = replace(description, image=Path(description.image).name)
         self._show(
             {"text/html": description.html(), "text/plain": str(description)},
             kind="scan",

@@ -41,7 +41,10 @@ def execute(notebook: Path, executed: Path, parameters: dict[str, str]) -> str |
 
         try:
             options = {"kernel_manager_class": Kernel, "progress_bar": False, "stderr_file": sys.stderr}
-            papermill.execute_notebook(notebook, executed, parameters, kernel_name="python3", **options)
+            quiet = ["--IPKernelApp.log_level=CRITICAL"]  # or a kernel may report its own shutdown as an error
+            papermill.execute_notebook(
+                notebook, executed, parameters, kernel_name="python3", extra_arguments=quiet, **options
+            )
         except papermill.PapermillExecutionError as error:
             stop = error.ename, error.evalue
         except DeadKernelError:

@@ -15,6 +15,7 @@ from sonolex.training.views import Views
 
 CODE = ["training/gate", "data/decoys", "data/phantoms"]
 DECOYS, PHANTOMS = 150, 20
+MARGIN = 1.0  # in log odds: real scans lie far on their side, and unfamiliar pictures near the middle
 
 
 def generated(views: Views) -> dict[str, np.ndarray]:
@@ -34,9 +35,9 @@ def generated(views: Views) -> dict[str, np.ndarray]:
 
 
 def fit_gate(views: Views, positions: np.ndarray) -> np.ndarray:
-    """Weights and bias. Scans outnumber decoys and are not balanced, for refusing a real scan is the worse error."""
+    """Weights and bias."""
     tokens, others = views.arrays()["scan tokens"], generated(views)
     scans = np.concatenate([*(tokens[i, ::2].mean((1, 2), np.float32) for i in positions), others["phantoms"]])
     x, y = np.concatenate([scans, others["decoys"]]), np.arange(len(scans) + DECOYS) < len(scans)
     probe = LogisticRegression(C=0.01, max_iter=1000).fit(x - x.mean(0), y)
-    return np.r_[probe.coef_[0], probe.intercept_ - probe.coef_[0] @ x.mean(0)].astype(np.float32)
+    return np.r_[probe.coef_[0], probe.intercept_ - MARGIN - probe.coef_[0] @ x.mean(0)].astype(np.float32)

@@ -58,7 +58,8 @@ class Job:
 def _start_worker(threads: int, gpus: Any) -> None:
     torch.set_num_threads(threads)
     if gpus is not None:
-        torch.cuda.set_device(gpus.get())
+        gpus.put(gpu := gpus.get())  # each new worker takes the next GPU in turn
+        torch.cuda.set_device(gpu)
 
 
 def _local(jobs: list[Job], compute: Compute) -> Iterator[str | None]:
@@ -70,14 +71,12 @@ def _local(jobs: list[Job], compute: Compute) -> Iterator[str | None]:
     queue = None
     if gpus:
         queue = joblib.externals.loky.backend.get_context().Queue()
-        for worker in range(workers):
-            queue.put(worker % gpus)
+        for gpu in range(gpus):
+            queue.put(gpu)
     # One thread a worker on the CPU, so that results do not depend on how many run at once.
     threads = max(joblib.cpu_count() // workers, 1) if gpus else 1
     environment = {name: str(threads) for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")}
-    pool = get_reusable_executor(
-        workers, timeout=None, initializer=_start_worker, initargs=(threads, queue), env=environment
-    )
+    pool = get_reusable_executor(workers, initializer=_start_worker, initargs=(threads, queue), env=environment)
     try:
         yield from _gather({pool.submit(job): job for job in jobs}, as_completed)
     finally:

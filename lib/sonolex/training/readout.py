@@ -12,7 +12,7 @@ from sonolex.models.measures import MEASURES, Features
 from sonolex.models.readout import SCORES, Readout, flatten, standardise
 
 PENALTY = 0.3
-MEASURE_SCALE = 1 / 7  # small, so that the penalty holds the measures back more than the scores
+MEASURE_SCALE = 1 / 3  # small, so that the penalty holds the measures back more than the scores
 ENOUGH = 30  # scans with a category, from which malignancy is calibrated on those alone
 READS = {
     "shape": ["tallness", "elongation", "concavity", "roughness", "blur", "size"],
