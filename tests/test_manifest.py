@@ -23,6 +23,7 @@ AS_SAVED = {
     "upper case": CLEAN.upper(),
     "Windows paths": CLEAN.replace("scans/2", "C:\\Users\\me\\clinic\\scans\\2").replace("/", "\\"),
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
+    "whole numbers with a point": CLEAN.replace(",8,", ",8.0,").replace(",3,", ",3.0,"),
     "spaces": CLEAN.replace(",", " , "),
     "spellings": CLEAN.replace("4A", "BI-RADS 4a").replace("not parallel", "non-parallel").replace("benign,", "B,n/a"),
     "other spellings": CLEAN.replace("not parallel", "Antiparallel").replace("spic", "not circumscribed - spic"),
@@ -93,7 +94,10 @@ def test_all_problems_are_listed_at_once(clinic):
         (CLEAN.replace("4A", "4").encode(), "'4' is not a known category"),
         (CLEAN.replace("30 40", "900 40").encode(), "inside 380 × 300"),
         (CLEAN.replace("benign", "normal").encode(), "a normal scan cannot"),
-        (b"image,format\nscans/2.png,2", "newer Sonolex"),
+        (b"image,patient,format\nscans/2.png,1,2", "newer Sonolex"),
+        (b"image,MRN\nscans/2.png,1", "needs a `patient` column"),
+        (b"image,patient,halo\nscans/2.png,1,-1", "'-1' is not a known halo"),
+        (b"image,patient,mask\nscans/2.png,1,scans/2.png", "all four corners"),
     ],
 )
 def test_ambiguous_sheets_name_the_cause(clinic, content, cause):
@@ -104,8 +108,10 @@ def test_ambiguous_sheets_name_the_cause(clinic, content, cause):
 
 def test_several_readers_give_a_consensus_and_their_agreement(clinic):
     shapes = {"Ann": ["round", "irregular"], "Bo": ["oval", "irregular"], "Cy": ["oval", "irregular"]}
-    rows = [f"scans/{n}.png,{reader},{s}" for reader in shapes for n, s in zip(["é 1", 2], shapes[reader], strict=True)]
-    cohort, readings, _ = load(clinic, "\n".join(["image,reader,shape", *rows]))
+    rows = [
+        f"scans/{n}.png,{n},{reader},{s}" for reader in shapes for n, s in zip(["é 1", 2], shapes[reader], strict=True)
+    ]
+    cohort, readings, _ = load(clinic, "\n".join(["image,patient,reader,shape", *rows]))
     assert list(cohort["shape"]) == ["oval", "irregular"]
     np.testing.assert_allclose(reader_agreement(readings).kappa, [1 / 3, 1 / 3, 1])
 

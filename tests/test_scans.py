@@ -105,7 +105,7 @@ def test_a_huge_picture_is_refused_under_a_memory_cap(tmp_path, side):
     Image.new("L", (8, 8)).save(path := tmp_path / "huge.png")
     header = b"IHDR" + struct.pack(">II", side, side) + path.read_bytes()[24:29]
     path.write_bytes(path.read_bytes()[:12] + header + struct.pack(">I", zlib.crc32(header)) + path.read_bytes()[33:])
-    (tmp_path / "manifest.csv").write_text("image\nhuge.png\n")
+    (tmp_path / "manifest.csv").write_text("image,patient\nhuge.png,1\n")
     done = sonolex("check", tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30)))
     assert done.returncode == 1 and "64 megapixels" in done.stderr
 

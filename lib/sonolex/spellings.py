@@ -37,7 +37,7 @@ def term(field: str, text: str) -> str:
     if field == "category":
         key = key.removeprefix("birads").removeprefix("category")
     known = {squeeze(value): value for value in _TERMS[field]} | _SPELLINGS.get(field, {})
-    if key not in known:
+    if key not in known or re.match(r"\s*-\d", text):  # -1 is a code for "missing", not a 1
         raise InputError(f"{text!r} is not a known {field}; use one of {', '.join(_TERMS[field])}")
     return known[key]
 

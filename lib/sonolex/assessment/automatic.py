@@ -114,7 +114,7 @@ def _threshold(locator: Locator, scans: pd.DataFrame) -> float:
             flagged.append(best.confidence >= grid)
         elif overlap(best.outline, row, _truth(row)) >= FOUND:
             found.append(best.confidence >= grid)
-    merit = np.mean(found or [grid * 0], 0) - np.mean(flagged or [grid * 0], 0) / 3
+    merit = np.mean(found or [grid < 0], 0) - np.mean(flagged or [grid < 0], 0) / 3
     return round(float(np.median(grid[merit == merit.max()])), 3)
 
 

@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         if not np.isfinite(self.value):
             return ""
-        return f"{self.value:.3f}" + (f" ({self.low:.2f} to {self.high:.2f})" if np.isfinite(self.low) else "")
+        return f"{self.value:.3f}" + (f" ({self.low:.2f} to {self.high:.2f})" if self.low < self.high else "")
 
 
 def group_weights(groups: Iterable[int], resamples: int) -> tuple[np.ndarray, np.ndarray]:

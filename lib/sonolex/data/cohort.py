@@ -55,6 +55,8 @@ def measure(row: dict[str, Any]) -> dict[str, Any]:
                 raise InputError(f"{path} is {mask.shape[1]} × {mask.shape[0]}, but its scan is {width} × {height}")
             if mask.any() == row["normal"]:
                 raise InputError(f"{path} marks a nodule in a normal scan" if row["normal"] else f"{path} is empty")
+            if mask[:: max(height - 1, 1), :: max(width - 1, 1)].all():
+                raise InputError(f"{path} is bright in all four corners; a mask is a bright nodule on black")
             if mask.any():
                 masks[str(path)] = mask
         except InputError as error:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sonolex.data.cohort import LABELS, each, measure
 from sonolex.data.sheets import read_sheet
@@ -22,7 +22,7 @@ HEADINGS = {squeeze(name): name for name in COLUMNS} | {
     **dict.fromkeys(["maskfile", "maskfilename", "maskpath"], "mask"),
     **{"patientid": "patient", "echopattern": "echogenicity", "posteriorfeatures": "posterior", "margins": "margin"},
 }
-UNKNOWN = {"na", "n/a", "#n/a", "-", "unknown", "not available", "not applicable"}
+UNKNOWN = {"na", "nan", "n/a", "#n/a", "-", "unknown", "not available", "not applicable"}
 
 
 def find_manifest(folder: Path) -> Path | None:
@@ -33,7 +33,7 @@ def find_manifest(folder: Path) -> Path | None:
 
 
 def _loose(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 class _Files:
@@ -65,11 +65,12 @@ def _quantity(text: str) -> float:
 
 def _parse(column: str, text: str, files: _Files) -> dict[str, Any]:
     """The cohort's fields for one cell."""
+    text = re.sub(r"^(\d+)[.,]0$", r"\1", text)  # a whole number, as some programs write it
     match column:
         case "image":
             return {"path": files.find(text)}
         case "patient" | "reader" | "tissue":
-            return {column: _loose(text)}
+            return {column: _loose(text).rstrip(".")}
         case "mask":
             return {"masks": [files.find(name.strip()) for name in text.split("|")]}
         case "box":
@@ -108,11 +109,21 @@ def _consensus(readings: list[dict[str, Any]]) -> dict[str, Any]:
     return scan | {"simple_cyst": scan.get("suggestivity") == "simple cyst"}
 
 
-def read_manifest(path: Path, source: str) -> tuple[list[dict[str, Any]], list[dict[str, Any]], list[str]]:
-    """The measured scans, each named reader's labels, and every problem with its row and column."""
+class Manifest(NamedTuple):
+    scans: list[dict[str, Any]]
+    readings: list[dict[str, Any]]  # each named reader's labels
+    problems: list[str]  # each with its row and column
+    unread: list[str]  # headings that are not ours
+
+
+def read_manifest(path: Path, source: str) -> Manifest:
     sheet, unknown = read_sheet(path, HEADINGS)
     files = _Files(path.parent)
-    has_patients = any("patient" in cells for cells in sheet.values())
+    if sheet and not any("patient" in cells for cells in sheet.values()):
+        raise InputError(
+            f"{path} needs a `patient` column, which keeps one patient's scans in one fold. "
+            "If every scan is of a different patient, number them."
+        )
     faults: list[tuple[int, str, str]] = []
     by_image: dict[Path, list[dict[str, Any]]] = {}
     for number, cells in sheet.items():
@@ -123,8 +134,7 @@ def read_manifest(path: Path, source: str) -> tuple[list[dict[str, Any]], list[d
                 row |= _parse(column, text, files)
             except InputError as error:
                 faults.append((number, column, str(error)))
-        required = ["image", "patient"] if has_patients else ["image"]
-        faults += [(number, column, "the cell is empty") for column in required if column not in cells]
+        faults += [(number, column, "the cell is empty") for column in ("image", "patient") if column not in cells]
         if row.get("normal") and ("box" in row or set(LABELS) & set(row)):
             faults.append((number, "pathology", "a normal scan cannot have a nodule's labels or box"))
         if "path" not in row:
@@ -146,4 +156,4 @@ def read_manifest(path: Path, source: str) -> tuple[list[dict[str, Any]], list[d
         for heading in unknown
         if (close := get_close_matches(heading.lower(), COLUMNS, 1, cutoff=0.75))
     ]
-    return scans, [row for rows in by_image.values() for row in rows if "reader" in row], problems
+    return Manifest(scans, [row for rows in by_image.values() for row in rows if "reader" in row], problems, unknown)

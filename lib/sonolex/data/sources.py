@@ -121,20 +121,22 @@ LOADERS: dict[str, Callable[[Path], Rows]] = {
 
 
 def load_sources(data: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
-    """The cohort of every source in a folder, each reader's labels, and why any other folder was not used.
+    """The cohort of every source in a folder, each reader's labels, and what in it was not used.
 
     Every file is checked, and all problems are raised together.
     """
     rows: list[dict[str, Any]] = []
     problems: list[str] = []
-    readings, unused = [], {}
+    readings: list[dict[str, Any]] = []
+    unused = {}
     for folder in [data] if find_manifest(data) else sorted(data.glob("[!.]*/")):
         if manifest := find_manifest(folder):
             # The prefix keeps private scans from ever passing for a public set of the same name.
             source = f"own-{folder.name}" if folder.name in LOADERS else folder.name
-            scans, read, faults = read_manifest(manifest, source)
-            rows, problems = rows + scans, problems + faults
-            readings += read
+            read = read_manifest(manifest, source)
+            rows, problems, readings = rows + read.scans, problems + read.problems, readings + read.readings
+            if read.unread:
+                unused[f"{folder.name}/{manifest.name}"] = f"its columns {', '.join(read.unread)}"
         elif folder.name in LOADERS:
             try:
                 listed = list(LOADERS[folder.name](folder))

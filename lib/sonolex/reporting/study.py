@@ -41,10 +41,9 @@ def execute(notebook: Path, executed: Path, parameters: dict[str, str]) -> str |
 
         try:
             options = {"kernel_manager_class": Kernel, "progress_bar": False, "stderr_file": sys.stderr}
-            quiet = ["--IPKernelApp.log_level=CRITICAL"]  # or a kernel may report its own shutdown as an error
-            papermill.execute_notebook(
-                notebook, executed, parameters, kernel_name="python3", extra_arguments=quiet, **options
-            )
+            # Or a kernel may report its own shutdown as an error.
+            options["extra_arguments"] = ["--IPKernelApp.log_level=CRITICAL"]
+            papermill.execute_notebook(notebook, executed, parameters, kernel_name="python3", **options)
         except papermill.PapermillExecutionError as error:
             stop = error.ename, error.evalue
         except DeadKernelError:

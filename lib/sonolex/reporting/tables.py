@@ -1,5 +1,6 @@
 """A table as HTML, CSV and LaTeX. In each, text stays text."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -41,7 +42,8 @@ def to_html(table: pd.DataFrame) -> str:
     shown = _shown(table)
     keys = shown.columns[: table.index.nlevels - 1]  # a label that repeats the row above is shown once
     shown[keys] = shown[keys].mask((shown[keys] == shown[keys].shift()).cummin(axis=1), "")
-    return shown.to_html(index=False, border=0, justify="left")
+    html = shown.to_html(index=False, border=0, justify="left")
+    return re.sub(r"\(-?[\d.]+ to -?[\d.]+\)", r"<small>\g<0></small>", html)
 
 
 def to_latex(table: pd.DataFrame) -> str:
