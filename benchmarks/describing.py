@@ -1,6 +1,7 @@
 """`describe`, against YOLOv8n at 480 px and VGG16 on the 450 px crop in eager float32. Usage: describing.py FOLDER"""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from timing import command, timed
@@ -21,6 +22,7 @@ def in_python() -> None:
     import torch
 
     import sonolex
+    from sonolex.assessment.bundle import load_bundle
     from sonolex.data.crops import crop
     from sonolex.data.scans import read_scan
     from sonolex.models import yolo
@@ -35,13 +37,19 @@ def in_python() -> None:
         yolo.detect(detector, grey, 480)
         net(crop(grey, (100, 80, 300, 220), "padded", 450))
 
-    timings = {}
-    for name, work in {"YOLOv8n and VGG16": plain, "sonolex.describe": lambda p: sonolex.describe(p).to_dict()}.items():
+    shipped = load_bundle()
+    unmirrored = replace(shipped, locator=replace(shipped.locator, mirror=False))
+    rivals = {
+        "YOLOv8n and VGG16": plain,
+        "sonolex.describe": lambda path: sonolex.describe(path).to_dict(),
+        "the same with `mirror: false`": lambda path: unmirrored.assess(read_scan(path)),
+    }
+    seconds = []
+    for name, work in rivals.items():
         work(paths[0])
-        timings[name] = timed(lambda work=work: [work(path) for path in paths[::2]])
-        print(f"{name}: {1000 * timings[name].seconds / len(paths[::2]):.0f} ms a scan, {timings[name].gib:.2f} GiB")
-    baseline, ours = timings.values()
-    print(f"ratio: {baseline.seconds / ours.seconds:.2f}×")
+        timing = timed(lambda work=work: [work(path) for path in paths[::2]])
+        seconds.append(timing.seconds / len(paths[::2]))
+        print(f"{name}: {1000 * seconds[-1]:.0f} ms a scan, {seconds[0] / seconds[-1]:.2f}×, {timing.gib:.2f} GiB")
 
 
 in_python()

@@ -31,6 +31,8 @@ CREDITS = {
 }
 OPEN_SOURCES = ("breast", "busi", "busbra")  # their file names are public already
 
+HIDDEN = {"parameters", "injected-parameters", "papermill-error-cell-tag"}  # cells with these tags hold local paths
+
 Block = dict[str, Any]
 
 
@@ -54,7 +56,7 @@ def _output(output: Any, everything: bool) -> Block | None:
 
 def _page(path: Path, everything: bool) -> dict[str, Any]:
     blocks: list[Block] = []
-    cells = [cell for cell in nbformat.read(path, 4).cells if not cell.metadata.get("tags")]  # no parameters
+    cells = [cell for cell in nbformat.read(path, 4).cells if not HIDDEN & set(cell.metadata.get("tags", []))]
     for cell in cells:
         if cell.cell_type == "markdown":
             blocks.append({"kind": "html", "html": markdown2html_mistune(cell.source)})

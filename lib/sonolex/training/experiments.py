@@ -133,7 +133,7 @@ def train_models(run: Run, names: Iterable[str], protocols: Iterable[str], requi
         mine = {(name, s.protocol, s.repeat, s.fold): _job(run, name, inputs, s) for s in splits}
         if inputs.frozen and not all(job.done for job in mine.values()):
             for number in range(inputs.views):
-                inputs.view(number)
+                replace(inputs).view(number)  # on a copy, so that the scans it reads are not sent with each job
         jobs |= mine
     run_jobs(list(jobs.values()), run.profile.compute)
 
