@@ -25,6 +25,7 @@ from sonolex.training.readout import Design, fit_readout
 from sonolex.training.views import Views, scan_views
 
 READOUT_VIEWS = 4
+THRESHOLDS = 0.5, 0.7
 ABLATIONS = {
     "one mean over the zoom, no regions": Design(regions=False),
     "no tokens from the zoom": Design(zoom=False),
@@ -61,16 +62,13 @@ def _fit_describer(
 
 
 def _threshold(locator: Locator, scans: pd.DataFrame) -> float:
-    """The middle of the confidences that do best in validation, where a miss weighs three times a false alarm."""
-    grid, found, flagged = np.linspace(0.5, 0.85, 15), [], []
-    for row in scans.itertuples():
+    """The highest confidence within THRESHOLDS that loses no validation nodule: a miss is the worse error."""
+    confidences = [THRESHOLDS[1]]
+    for row in scans.dropna(subset=BOX).itertuples():
         best = locator.candidates(locator.look(read_scan(row.path).grey))[0]
-        if row.normal:
-            flagged.append(best.confidence >= grid)
-        elif overlap(best.outline, row, reference_mask(row)) >= FOUND:
-            found.append(best.confidence >= grid)
-    merit = np.mean(found or [grid < 0], 0) - np.mean(flagged or [grid < 0], 0) / 3
-    return round(float(np.median(grid[merit == merit.max()])), 3)
+        if overlap(best.outline, row, reference_mask(row)) >= FOUND:
+            confidences.append(best.confidence)
+    return max(round(min(confidences), 3), THRESHOLDS[0])
 
 
 def assemble(views: Views, cohort: pd.DataFrame, split: Split, heads: Path, about: Any, folder: Path) -> Evaluator:

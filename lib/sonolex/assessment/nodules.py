@@ -7,10 +7,11 @@ from typing import Any
 from sonolex.assessment import rules, text
 from sonolex.assessment.category import CategoryModel, Chances, certain
 from sonolex.errors import InputError
-from sonolex.lexicon import CATEGORIES, DESCRIPTORS, FINDINGS, REASSURING
+from sonolex.lexicon import DESCRIPTORS, FINDINGS
 from sonolex.spellings import term
 
-SUSPICIOUS = CATEGORIES["4A"].ceiling  # a probability above this contradicts category 2 or 3
+# The probabilities that agree with each category. Those that spare a biopsy get no more than BI-RADS allows them.
+AGREEING = {"2": (0, 0.02), "3": (0, 0.02), "4A": (0, 0.5), "4B": (0, 1), "4C": (0.1, 1), "5": (0.1, 1)}
 
 
 def size_in_mm(box: list[int], pixel_mm: float | None) -> list[float] | None:
@@ -57,11 +58,8 @@ class Nodule:
     def disagreement(self) -> bool:
         if self.p_malignant is None or self.category is None:
             return False
-        if self.category in REASSURING:
-            return self.p_malignant > SUSPICIOUS
-        return (
-            self.p_malignant > 0.5 if self.category == "4A" else self.p_malignant < SUSPICIOUS and self.category != "4B"
-        )
+        lowest, highest = AGREEING[self.category]
+        return not lowest <= self.p_malignant <= highest
 
     def correct(self, **values: str) -> "Nodule":
         """The same nodule with these descriptors set, such as `margin="spiculated"`."""

@@ -38,15 +38,15 @@ def finding(rows: pd.DataFrame, cohort: pd.DataFrame, resamples: int) -> pd.Data
 
 def reassured_cancers(rows: pd.DataFrame, resamples: int) -> pd.DataFrame:
     """What becomes of the cancers that do not get a category that leads to biopsy."""
-    cancers = rows[rows.malignant_true == 1]
-    low = cancers.category.isin(REASSURING)
-    warned = cancers.get("disagreement", low).astype(float) == 1
+    cancer, low = rows.malignant_true == 1, rows.category.isin(REASSURING)
+    warned = rows.get("disagreement", low).astype(float) == 1
     flags = {
-        "cancers in category 2 or 3": low,
-        "those without a warning of disagreement": low & ~warned,
-        "cancers in scans with no nodule reported": cancers.nodules == 0,
+        "cancers in category 2 or 3": low.where(cancer),
+        "cancers in category 2 or 3 without a warning": (low & ~warned).where(cancer),
+        "cancers in scans with no nodule reported": (rows.nodules == 0).where(cancer),
+        "benign nodules in category 2 or 3 that are warned of": warned.where(low & (rows.malignant_true == 0)),
     }
-    return _shares(cancers, flags, resamples)
+    return _shares(rows, flags, resamples)
 
 
 def subgroups(rows: pd.DataFrame, cohort: pd.DataFrame, metrics: list[str], resamples: int) -> pd.DataFrame:

@@ -77,10 +77,12 @@ def conclusion(category: str | None, probability: float | None, disagreement: bo
     )
     if category is None:
         return chance.strip()
-    if disagreement and category in REASSURING:
+    if disagreement and probability and category in REASSURING:
+        usual, implied = CATEGORIES[category], next(name for name, c in CATEGORIES.items() if probability <= c.ceiling)
         return (
-            f"{chance}The two disagree, so do not take the category as reassurance: "
-            f"a probability this high calls for {CATEGORIES['4A'].management}, not {CATEGORIES[category].management}."
+            f"{chance}The two disagree, so do not take the category alone as reassurance: its usual management is "
+            f"{usual.management}, but that probability belongs to {implied}, which calls for "
+            f"{CATEGORIES[implied].management}."
         )
     warning = "The two disagree, and the more suspicious one should weigh more. " if disagreement else ""
     return f"{chance}{warning}The category's usual management is {CATEGORIES[category].management}."

@@ -62,6 +62,8 @@ def train_and_predict(inputs: Inputs, split: Split, detected: Inputs | None, fol
     recipe, inputs = inputs.recipe, replace(inputs)  # a copy, whose mapped features are let go with it
     net = build_head(inputs.model, recipe.dropout).to(device()) if inputs.frozen else inputs.network()
     train, validation = (torch.tensor(inputs.scans.index.get_indexer(split.scans(r))) for r in ("train", "validation"))
+    # Mixed, for a batch of one source alone would lack descriptors and score a smaller loss.
+    validation = validation[torch.randperm(len(validation), generator=torch.Generator().manual_seed(0))]
     targets = encode(inputs.scans)
     seen = {name: labels[train] for name, labels in targets.items()}
     for name, weights in value_weights(seen, recipe.balance).items():
