@@ -82,11 +82,11 @@ def test_a_readers_box_and_corrections(described):
     with pytest.raises(library.InputError, match="inside 380 × 300"):
         library.describe(GREY, box=(20, 200, 900, 260))
     rank = list(CATEGORIES).index
-    corrected = described.correct(margin="spiculated", shape="irregular")
+    corrected = described.correct(shape="irregular", margin="spiculated")
     assert rank(corrected.nodules[0].category) > rank(described.nodules[0].category)
     menus, view = correction_widget(described).children
     menus.children[0].value, menus.children[1].value = "irregular", "spiculated"
-    assert corrected.nodules[0].text in view.value
+    assert view.value == corrected.html(standalone=True)
 
 
 def test_the_command_offline_on_a_folder_with_a_bad_file(tmp_path, described, offline):

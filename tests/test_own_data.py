@@ -13,7 +13,7 @@ from conftest import sonolex, write_profile
 from sonolex.data.phantoms import write_phantoms
 from sonolex.storage import file_digest
 
-BRIEF = {"epochs": 1, "size": 64, "cached_views": 1}
+BRIEF = {"epochs": 1, "size": 66, "cached_views": 1}
 
 
 def own_study(folder, columns):

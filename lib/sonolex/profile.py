@@ -11,7 +11,7 @@ from sonolex.storage import study_files
 
 Count = Annotated[int, Field(ge=1)]
 Folds = Annotated[int, Field(ge=2)]
-Side = Annotated[int, Field(ge=64)]
+Side = Annotated[int, Field(ge=66)]  # the stem and five poolings leave one pixel of this
 Rate = Annotated[float, Field(ge=0, strict=False)]  # YAML reads 1e-3 as text
 Share = Annotated[float, Field(gt=0, lt=1)]
 Range = Annotated[tuple[float, float], Field(strict=False)]
