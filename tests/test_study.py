@@ -81,7 +81,7 @@ def test_the_headline_follows_from_the_predictions_table(study, run, predictions
     truth = run.cohort.loc[rows.index]
     kappas = [cohen_kappa_score(truth[name], rows[name]) for name in ("shape", "echogenicity", "posterior", "halo")]
     kappas.append(cohen_kappa_score(truth.margin == "circumscribed", rows.margin == "circumscribed"))
-    shown = table(study, "headline").set_index(["source", "model"]).sort_index().loc["phantom-a", "attention"].iloc[0]
+    shown = table(study, "headline").query("source == 'phantom-a' and model == 'attention'").iloc[0]
     assert shown["mean kappa"] == pytest.approx(sum(kappas) / 5, abs=1e-5)
     assert pytest.approx(roc_auc_score(truth.malignant, rows.p_malignant), abs=1e-5) == shown.AUC
 
