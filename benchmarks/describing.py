@@ -4,6 +4,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
 from timing import command, timed
 
 paths = [
@@ -47,7 +48,8 @@ def in_python() -> None:
     seconds = []
     for name, work in rivals.items():
         work(paths[0])
-        timing = timed(lambda work=work: [work(path) for path in paths[::2]])
+        with threadpool_limits(1, "blas"):  # as `describe` does, for all alike
+            timing = timed(lambda work=work: [work(path) for path in paths[::2]])
         seconds.append(timing.seconds / len(paths[::2]))
         print(f"{name}: {1000 * seconds[-1]:.0f} ms a scan, {seconds[0] / seconds[-1]:.2f}×, {timing.gib:.2f} GiB")
 

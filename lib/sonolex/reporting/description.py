@@ -9,6 +9,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from sonolex.assessment.bundle import load_bundle
 from sonolex.assessment.nodules import Nodule
@@ -20,6 +21,7 @@ from sonolex.reporting.html import render
 
 CSV_COLUMNS = ["image", "scan_p_malignant", "nodule", "left", "top", "right", "bottom", "width_mm", "height_mm"]
 CSV_COLUMNS += ["confidence", *DESCRIPTORS, "category", "p_malignant", "disagreement", "text"]
+_THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ def describe(
     height, width = scan.rgb.shape[:2]
     if box is not None and not (len(box) == 4 and 0 <= box[0] < box[2] <= width and 0 <= box[1] < box[3] <= height):
         raise InputError(f"{name}: the box {list(box)} is not left, top, right, bottom inside {width} × {height}")
-    assessment = load_bundle(model).assess(scan, box)
+    # NumPy's threads would spin on after each small product, and halve the speed of the encoder's.
+    with _THREADS.limit(limits=1, user_api="blas"):
+        assessment = load_bundle(model).assess(scan, box)
     nodules, probability = assessment or ([], None)
     return Description(name, nodules, probability, assessment is not None, scan)
