@@ -12,9 +12,9 @@ def correction_widget(description: Description, nodule: int = 0) -> ipywidgets.W
     view = ipywidgets.HTML(description.html(standalone=True))
     if not description.nodules:
         return view
-    found = description.nodules[nodule].values
+    found, style = description.nodules[nodule].values, {"description_width": "7em"}
     menus = {
-        name: ipywidgets.Dropdown(options=values, value=found.get(name), description=name)
+        name: ipywidgets.Dropdown(options=values, value=found.get(name), description=name, style=style)
         for name, values in DESCRIPTORS.items()
     }
 
