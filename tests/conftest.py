@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from sonolex.data import cleaning
 from sonolex.data.audit import read_audit
+from sonolex.data.curation import read_curation
 from sonolex.data.phantoms import write_phantoms
 from sonolex.data.sources import load_sources
 from sonolex.data.splits import make_splits
@@ -59,7 +60,7 @@ def cleaned_run(folder, data, **changes):
     run = Run.open(write_profile(folder / "profile.yaml", **changes), data, folder / "run")
     scans = load_sources(data)[0]
     found = cleaning.inspect_pixels(scans, data.parent / "cache")
-    cohort = cleaning.clean(scans, *found, read_audit(data, scans.index), cleaning.read_curation(data, scans.index))
+    cohort = cleaning.clean(scans, *found, read_audit(data, scans.index), read_curation(data, scans.index))
     run.save_cohort(cohort, make_splits(cohort[cohort.dropped.isna()], run.profile.splits, run.profile.seed))
     return run
 

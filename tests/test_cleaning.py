@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 import sonolex
 from sonolex.data import cleaning
 from sonolex.data.audit import read_audit, score_detectors
+from sonolex.data.curation import read_curation
+from sonolex.data.marks import draw_calipers
 from sonolex.data.overlays import find_overlays
 from sonolex.data.phantoms import example_phantom
 from sonolex.data.sources import load_sources
@@ -26,7 +28,7 @@ def inspected(phantoms):
 
 def cleaned(inspected, folder, **options):
     index = inspected[0].index
-    return cleaning.clean(*inspected, read_audit(folder, index), cleaning.read_curation(folder, index), **options)
+    return cleaning.clean(*inspected, read_audit(folder, index), read_curation(folder, index), **options)
 
 
 def test_exactly_the_planted_copies_are_found_despite_shared_text(phantoms):
@@ -53,6 +55,38 @@ def test_a_drawn_region_is_an_overlay_and_a_tint_is_not():
     rgb = cv2.cvtColor(example_phantom(), cv2.COLOR_GRAY2RGB)
     assert find_overlays((rgb * [0.75, 0.85, 1]).astype(np.uint8)) == []
     assert find_overlays(cv2.ellipse(rgb, (190, 150), (70, 50), 0, 0, 360, (255,) * 3, 2)) == ["region"]
+
+
+def test_a_logo_is_no_mark_and_hides_none():
+    screen = np.pad(cv2.cvtColor(example_phantom(), cv2.COLOR_GRAY2RGB), ((60, 20), (40, 40), (0, 0)))
+    screen[10:40, 10:120] = 30, 90, 240  # in the panel
+    screen[63:78, 44:62] = 40, 200, 220  # and on the tissue's corner
+    assert find_overlays(screen) == []
+    draw_calipers(screen, (150, 150, 280, 240), np.random.default_rng(0))
+    assert find_overlays(screen) == ["calipers"]
+
+
+@pytest.mark.parametrize("marked", ["source == 'phantom-a'", "source == 'phantom-a' and malignant == 1"])
+def test_marks_never_empty_an_evaluation(inspected, tmp_path, marked):
+    scans, pairs, overlays = inspected
+    scans = scans.assign(external=(scans.source == "phantom-b") & ~scans.image.str.contains("copy"))
+    table = cleaned((scans, pairs, overlays.mask(scans.eval(marked) | scans.external, "calipers")), tmp_path)
+    kept = table[table.dropped.isna()]
+    splits = make_splits(kept, Splits(cv_folds=2, cv_repeats=1, test_repeats=1), 0)
+    for protocol, expected in (("five-fold", ~kept.external), ("external", kept.external)):
+        tested = {scan for split in protocol_splits(splits, protocol) for scan in split.scans("test")}
+        assert set(kept.index[expected]) <= tested
+    (sentence,) = cleaning.evaluated_with_marks(kept)
+    assert sentence.startswith("phantom-a is evaluated with its marks")
+
+
+@pytest.mark.parametrize("cell", ["n/a", "N/A", "-", "keep", "Keep it", "FALSE", "0.0", "include", "?"])
+def test_words_that_do_not_exclude_or_link(tmp_path, cell):
+    rows = f"source\timage\tgroup\texclude\ns\ta\tn/a\t{cell}\ns\tb\tG01\tno lesion\ns\tc\tg1\t\n"
+    (tmp_path / "curation.txt").write_text(rows, "utf-16")
+    curation = read_curation(tmp_path, pd.Index(["s/a", "s/b", "s/c"]))
+    assert curation.excluded == ["s/b"] and curation.groups.to_dict() == {"s/b": "g01", "s/c": "g01"}
+    assert "'G01' and 'g1' differ" in curation.notes[0] and "'no lesion'" in curation.notes[1]
 
 
 def test_cleaning_keeps_the_best_labelled_copy_and_drops_conflicts(inspected, tmp_path):
@@ -95,7 +129,7 @@ def test_no_group_crosses_a_split(seed, count):
     held_out = {scan for split in protocol_splits(table, "test") for scan in split.scans("test")}
     for name, roles in table.items():
         assert (roles.groupby(cohort.group).nunique() <= 1).all()
-        assert set(roles[cohort.train_only].dropna()) <= {"train"}
+        assert set(roles[cohort.train_only].dropna()) <= ({"train", "test"} if "external" in name else {"train"})
         assert set(roles[cohort.external].dropna()) <= ({"test"} if name.startswith("external") else set())
         assert not name.startswith("cv") or roles[list(held_out)].isna().all()
     folds = [scan for split in protocol_splits(table, "five-fold") for scan in split.scans("test")]

@@ -1,25 +1,26 @@
-import csv
 import json
 import shutil
 
 import matplotlib
 import numpy as np
 import pytest
-from conftest import ROOT, sonolex
+from conftest import ROOT
 from PIL import Image
 from pydicom.data import get_testdata_file
+from scipy.special import expit
 from sklearn.datasets import load_sample_image
 from test_scans import region, write_dicom
 
 import sonolex as library
-from sonolex.assessment.bundle import SHIPPED
-from sonolex.data.phantoms import draw_scan, example_phantom
+from sonolex.assessment.bundle import SHIPPED, load_bundle
+from sonolex.assessment.risk import category_of
+from sonolex.data.phantoms import draw_labels, draw_scan, example_phantom
+from sonolex.data.scans import from_array
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS
 from sonolex.profile import load_profile
 from sonolex.reporting.widget import correction_widget
 
 GREY = example_phantom()
-HOSTILE = "=1+1 <b>&é.png"
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,7 @@ def test_a_large_scan_is_answered_in_its_own_pixels(described):
 
 def test_no_nodule_is_never_called_normal():
     result = library.describe(draw_scan(np.random.default_rng(2), None)[0])
-    assert result.nodules == [] and 0 <= result.p_malignant < 0.5
+    assert result.nodules == [] and 0.01 < result.p_malignant < 0.5
     assert "does not rule one out" in str(result) and "normal" not in str(result).lower()
 
 
@@ -81,45 +82,78 @@ def test_a_readers_box_and_corrections(described):
     assert own.box[0] >= 20 and own.box[1] >= 200 and own.box[2] <= 90 and own.box[3] <= 260
     with pytest.raises(library.InputError, match="inside 380 × 300"):
         library.describe(GREY, box=(20, 200, 900, 260))
+    screen = np.pad(GREY, ((0, 0), (0, 200)))
+    for box, cause in (((400, 50, 520, 150), "off the tissue"), ((100, 100, 104, 160), "too small")):
+        with pytest.raises(library.InputError, match=cause):
+            library.describe(screen, box=box)
     rank = list(CATEGORIES).index
     corrected = described.correct(shape="irregular", margin="spiculated")
     assert rank(corrected.nodules[0].category) > rank(described.nodules[0].category)
+    assert corrected.p_malignant == corrected.nodules[0].p_malignant > described.p_malignant
+    assert described.correct(**described.nodules[0].descriptors).to_dict() == described.to_dict()
+    assert "rest of the image" in corrected.html()
     menus, view = correction_widget(described).children
     menus.children[0].value, menus.children[1].value = "irregular", "spiculated"
     assert view.value == corrected.html(standalone=True)
 
 
-def test_the_command_offline_on_a_folder_with_a_bad_file(tmp_path, described, offline):
-    Image.fromarray(GREY).save(tmp_path / HOSTILE)
-    (tmp_path / "broken.png").write_bytes((tmp_path / HOSTILE).read_bytes()[:2000])
-    (tmp_path / "notes.txt").write_text("not a scan")
-    identity = {"PatientName": "Secret^Jane", "PatientID": "Secret17", "InstitutionName": "Secret Clinic"}
-    write_dicom(tmp_path / "IM1", GREY, SequenceOfUltrasoundRegions=region(379, 299), **identity)
-    done = sonolex("describe", ".", "--json", "--csv", "out.csv", "--html", "out.html", cwd=tmp_path, env=offline)
-
-    assert done.returncode == 1 and "broken.png" in done.stderr and "Traceback" not in done.stderr
-    picture, dicom = map(json.loads, done.stdout.splitlines())
-    assert picture == described.to_dict() | {"image": HOSTILE} and dicom["p_malignant"] == picture["p_malignant"]
-    left, top, right, bottom = dicom["nodules"][0]["box"]
-    assert dicom["nodules"][0]["size_mm"] == pytest.approx([(right - left) / 10, (bottom - top) / 10])
-    table, page = ((tmp_path / name).read_text("utf-8-sig") for name in ("out.csv", "out.html"))
-    assert [row["image"] for row in csv.DictReader(table.splitlines())] == [f"'{HOSTILE}", "IM1", "broken.png"]
-    assert "&lt;b&gt;&amp;é" in page and "<b>&é" not in page and page.count("<polygon") == 2
-    assert "Secret" not in done.stdout + done.stderr + table + page
-    assert not (tmp_path / offline["CONNECTIONS"]).read_text()
+def in_millimetres(nodule):
+    return pytest.approx(nodule.size_mm, abs=0.4)
 
 
-def test_results_never_replace_a_scan(tmp_path):
-    Image.fromarray(GREY).save(scan := tmp_path / "a.png")
-    assert sonolex("describe", scan, "--csv", scan).returncode == 1
-    np.testing.assert_array_equal(Image.open(scan), GREY)
+@pytest.mark.parametrize("gap", [0, 12])
+def test_each_view_of_a_split_screen_is_assessed_alone(described, gap):
+    other = draw_scan(np.random.default_rng(5), draw_labels(np.random.default_rng(5), True))[0]
+    both = library.describe(np.hstack([other, np.zeros((300, gap), np.uint8), GREY]))
+    left, right = sorted(both.nodules, key=lambda nodule: nodule.box)
+    assert [left.text, right.text] == [library.describe(other).nodules[0].text, described.nodules[0].text]
+    assert right.box[0] == described.nodules[0].box[0] + 380 + gap and "2 views" in both.note
+    assert both.p_malignant == max(left.p_malignant, right.p_malignant)
+
+
+def test_each_region_has_its_own_scale_and_a_trace_is_never_assessed(tmp_path, described):
+    regions = region(379, 299) + region(759, 299, left=380, cm=(0.005, 0.005))
+    regions += region(759, 599, top=300, spatial_format=3)
+    write_dicom(tmp_path / "a.dcm", np.tile(GREY, (2, 2)), SequenceOfUltrasoundRegions=regions)
+    left, right = sorted(library.describe(tmp_path / "a.dcm").nodules, key=lambda nodule: nodule.box)
+    size = np.subtract(described.nodules[0].box[2:], described.nodules[0].box[:2])
+    assert size / 10 == in_millimetres(left) and size / 20 == in_millimetres(right)
+
+
+def test_a_trace_without_a_header_is_not_assessed(described):
+    beats = 40 + 90 * np.sin(np.arange(380) / 30) ** 8
+    trace = np.random.default_rng(0).integers(70, 240, (170, 380)) * (np.arange(170, 0, -1)[:, None] < beats)
+    result = library.describe(np.vstack([GREY, trace]).astype(np.uint8))
+    assert [nodule.text for nodule in result.nodules] == [described.nodules[0].text]
+
+
+def test_oblong_pixels_are_described_as_square_ones(tmp_path, described):
+    narrow = np.asarray(Image.fromarray(GREY).resize((190, 300), Image.Resampling.BOX))
+    write_dicom(tmp_path / "a.dcm", narrow, SequenceOfUltrasoundRegions=region(189, 299, cm=(0.02, 0.01)))
+    (nodule,), (plain,) = library.describe(tmp_path / "a.dcm").nodules, described.nodules
+    assert (nodule.values["shape"], nodule.values["orientation"]) == ("oval", "parallel")
+    np.testing.assert_allclose(np.multiply(nodule.box, [2, 1, 2, 1]), plain.box, atol=4)
+    assert np.subtract(plain.box[2:], plain.box[:2]) / 10 == in_millimetres(nodule)
+
+
+def test_a_format_1_bundle_keeps_its_probability_and_gets_one_answer(tmp_path):
+    bundle = shutil.copytree(SHIPPED, tmp_path / "bundle")
+    shutil.copy(ROOT / "tests/bundle-format-1.json", bundle / "bundle.json")
+    model = load_bundle(bundle)
+    (look,), _ = model.views(from_array(GREY))
+    reading = model.readout.read(model.readout.evidence(model.locator.candidates(look)[0].features))
+    (nodule,) = library.describe(GREY, model=bundle).nodules
+    assert nodule.p_malignant == pytest.approx(expit(reading.log_odds), abs=1e-4)
+    assert nodule.category == category_of(nodule.p_malignant, nodule.descriptors)
+    assert nodule.correct(margin="spiculated").p_malignant > 2 * nodule.p_malignant
+    assert (bundle / "bundle.json").read_bytes() == (ROOT / "tests/bundle-format-1.json").read_bytes()
 
 
 def test_the_shipped_bundle_is_small_and_is_the_published_design():
     assert sorted(file.name for file in SHIPPED.iterdir()) == ["bundle.json", "weights.safetensors"]
     assert sum(file.stat().st_size for file in SHIPPED.iterdir()) <= 8 * 2**20
     settings = json.loads((SHIPPED / "bundle.json").read_text())
-    published = json.loads((ROOT / "reports/site.json").read_text())["settings"]["sonolex"]
+    published = json.loads((ROOT / "reports/model/site.json").read_text())["settings"]["sonolex"]
     assert published == load_profile("cpu").sonolex.model_dump() == published | settings["preprocessing"]
     assert not settings["trained_on"]["phantoms"]
 
@@ -127,7 +161,7 @@ def test_the_shipped_bundle_is_small_and_is_the_published_design():
 @pytest.mark.parametrize(
     ("file", "old", "new", "cause"),
     [
-        ("bundle.json", b'"format": 1', b'"format": 2', "Upgrade"),
+        ("bundle.json", b'"format": 2', b'"format": 3', "Upgrade"),
         ("bundle.json", b'"threshold"', b'"other"', "damaged"),
         ("weights.safetensors", b"finder.scene.bias", b"finder.other.bias", "do not fit"),
     ],

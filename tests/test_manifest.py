@@ -1,4 +1,5 @@
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from conftest import ROOT
@@ -68,7 +69,7 @@ def test_excel_with_notes_on_its_first_sheet(clinic):
 
 def test_all_problems_are_listed_at_once(clinic):
     pair(clinic, "3.png")
-    Image.new("L", (5, 5), 255).save(clinic / "small.png")
+    Image.fromarray(np.pad(np.full((3, 3), 255, np.uint8), 1)).save(clinic / "small.png")
     Image.new("L", (380, 300)).save(clinic / "empty.png")
     rows = ["gone.png,1,,oval,", "scans/2.png,2,small.png,ovall,", "3.png,,empty.png,,", "3.png,4,,,"]
     with pytest.raises(InputError) as raised:
@@ -88,16 +89,19 @@ def test_all_problems_are_listed_at_once(clinic):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CLEAN.encode("cp1252"), "not UTF-8"),
         (b"", "no header row"),
         (CLEAN.replace("0.08", "0,08").encode(), "more cells than headings"),
-        (CLEAN.replace("4A", "4").encode(), "'4' is not a known category"),
+        *((CLEAN.replace("4A", text).encode(), "not a known category") for text in (">3", "3?", "3+", "3-4", "<1")),
+        (CLEAN.replace("& angular", "& ?").encode(), "not a known margin"),
+        (CLEAN.replace("10 20 30 40", "0.2 0.1 0.9 0.8").encode(), "boxes are in pixels"),
+        (b'image,patient,notes\nscans/2.png,1,"large\nscans/3.png,2,x\n', "row 2: a quotation mark"),
+        (b'image,patient,notes\nscans/2.png,1,"a\nIM3,2,b\nIM4,2,5"\n', "row 2: a quotation mark"),
         (CLEAN.replace("30 40", "900 40").encode(), "inside 380 × 300"),
         (CLEAN.replace("benign", "normal").encode(), "a normal scan cannot"),
         (b"image,patient,format\nscans/2.png,1,2", "newer Sonolex"),
         (b"image,MRN\nscans/2.png,1", "needs a `patient` column"),
         (b"image,patient,halo\nscans/2.png,1,-1", "'-1' is not a known halo"),
-        (b"image,patient,mask\nscans/2.png,1,scans/2.png", "all four corners"),
+        (b"image,patient,mask\nscans/2.png,1,scans/2.png", "a bright region on black"),
     ],
 )
 def test_ambiguous_sheets_name_the_cause(clinic, content, cause):
@@ -122,5 +126,82 @@ def test_a_private_folder_never_takes_a_public_sets_name(clinic):
 
 
 def test_the_template_has_only_known_columns():
-    rows, unknown = read_sheet(ROOT / "params/manifest-template.csv", HEADINGS)
-    assert len(rows) == 3 and not unknown
+    sheet = read_sheet(ROOT / "params/manifest-template.csv", HEADINGS)
+    assert len(sheet.rows) == 3 and not sheet.unknown and not sheet.notes
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "mark"), [("manifest.csv", "cp1252", ";"), ("manifest.txt", "utf-16", "\t")]
+)
+def test_excels_own_text_formats(clinic, name, encoding, mark):
+    expected = load(clinic, CLEAN)[0]
+    (clinic / "manifest.csv").unlink()
+    (clinic / name).write_text(CLEAN.replace(",", mark), encoding, newline="\r\n")
+    pd.testing.assert_frame_equal(load_sources(clinic)[0], expected)
+
+
+def workbook(folder, merged=(), **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    for cells in merged:
+        book.worksheets[1].merge_cells(cells)
+    book.save(folder / "manifest.xlsx")
+    return load_sources(folder)
+
+
+def test_no_worksheet_or_merged_cell_is_lost(clinic):
+    pair(clinic, "3.png")
+    header = ["image", "patient", "use", "remark"]
+    cohort, _, notes = workbook(
+        clinic,
+        merged=["B2:B3", "C2:C3"],
+        first=[header, ["scans/é 1.png", 1, "external", "#REF!"], ["scans/2.png"], [None, None, None, "ask Bo"]],
+        second=[header[::-1], [None, None, 2, "3.png"]],
+        lookup=[["image", "age"], ["3.png", 50]],
+    )
+    assert list(cohort.patient) == ["1", "1", "2"] and list(cohort.external) == [True, True, False]
+    assert all(part in notes["clinic/manifest.xlsx"] for part in ("row 4 of sheet 'first'", "'lookup'", "remark"))
+
+
+@pytest.mark.parametrize(("cell", "cause"), [("#REF!", "holds #REF!"), ("=A1", "never computed")])
+def test_a_broken_formula_is_no_patient(clinic, cell, cause):
+    with pytest.raises(InputError, match=cause):
+        workbook(clinic, first=[["image", "patient"], ["scans/2.png", cell]])
+
+
+def test_what_is_not_read_as_it_stands_is_pointed_out(clinic):
+    text = (
+        'image,patient,category,stage,user\nscans/é 1.png,P007,4,"two\nlines, both prose, here",x\nscans/2.png,p7,0,,\n'
+    )
+    cohort, _, notes = load(clinic, text)
+    assert set(cohort.patient) == {"p007"} and cohort.category.isna().all() and not cohort.normal.any()
+    for part in ("'P007' and 'p7'", "no label to learn from: row 2, row 3", "not read: stage, user"):
+        assert part in notes["clinic/manifest.csv"]
+
+
+def test_numbered_pathology_gets_one_message(clinic):
+    with pytest.raises(InputError, match="1 problem") as raised:
+        load(clinic, CLEAN.replace("malignant", "1").replace("benign", "0"))
+    assert "Write benign, malignant or normal" in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("readings", "expected"),
+    [
+        (["1,,,", "4A,malignant,,1 1 50 50", "4A,malignant,,"], {"normal": False, "category": "4A", "malignant": 1}),
+        (["1,benign,,1 1 50 50", "1,benign,,1 1 50 50", "3,benign,,"], {"normal": False, "category": "3"}),
+        (["3,,angular,1 1 50 50", "1,,,", "1,,,"], {"normal": True, "category": "", "margin": "", "boxes": ""}),
+        (
+            [",,circumscribed,", ",,angular,", ",,spiculated,"],
+            {"margin": "angular", "circumscribed": 0, "angular": 1, "spiculated": 0},
+        ),
+        ([",,circumscribed,", ",,not circumscribed,", ",,not circumscribed,"], {"margin": "", "circumscribed": 0}),
+    ],
+)
+def test_readers_votes_give_one_consistent_label(clinic, readings, expected):
+    rows = [f"scans/2.png,1,{reader},{cells}" for reader, cells in enumerate(readings)]
+    cohort = load(clinic, "\n".join(["image,patient,reader,category,pathology,margin,box", *rows]))[0]
+    assert cohort.iloc[0].fillna("")[list(expected)].to_dict() == expected

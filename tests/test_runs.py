@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import pytest
 from conftest import ROOT, cleaned_run, sonolex, write_profile
 
@@ -75,7 +76,7 @@ def test_a_newer_run_folder_is_refused(tmp_path):
         Run.open("demo", out=tmp_path)
 
 
-def test_results_do_not_outlive_their_cohort(tmp_path, phantoms):
+def test_results_are_set_aside_with_their_cohort(tmp_path, phantoms, capsys):
     run = cleaned_run(tmp_path, phantoms)
     run.save("03_attention_model", run.cohort)
     assert cleaned_run(tmp_path, phantoms).has("03_attention_model")
@@ -83,6 +84,40 @@ def test_results_do_not_outlive_their_cohort(tmp_path, phantoms):
         Run.open(write_profile(tmp_path / "other.yaml", seed=5), phantoms, run.folder).load("03_attention_model")
     with pytest.raises(InputError, match="Run 03_attention_model.ipynb first"):
         cleaned_run(tmp_path, phantoms, seed=5).load("03_attention_model")
+    assert "superseded" in capsys.readouterr().err
+    assert (run.folder / "superseded/1/results/03_attention_model.csv").exists()
+    assert storage.read_json(run.folder / "superseded/1/run.json")["settings"]["seed"] == 0
+
+
+def test_a_value_set_in_notebook_01_is_recorded_and_named(tmp_path, phantoms):
+    run = cleaned_run(tmp_path, phantoms)
+    run.save("03_attention_model", run.cohort)
+    run.save_cohort(run.cohort[1:], pd.DataFrame(index=run.cohort.index[1:]), simple_cysts_kept=0.5)
+    later = Run.open(str(tmp_path / "profile.yaml"), phantoms, run.folder)
+    assert later.record["settings"]["cleaning"] == {"simple_cysts_kept": 0.5} and later.trial is None
+    assert later.label == "demo with simple_cysts_kept 0.5" and not later.has("03_attention_model")
+    assert any(run.folder.glob("superseded/1/results/*"))
+
+
+def test_another_profiles_results_never_pass_for_the_studys(tmp_path, phantoms):
+    study = cleaned_run(tmp_path, phantoms)
+    for name in ("03_attention_model", "04_baselines"):
+        study.save(name, pd.DataFrame({"by": ["study"]}))
+    trial = Run.open(write_profile(tmp_path / "short.yaml", first_paper={"epochs": 1}), phantoms, study.folder)
+    trial.save("03_attention_model", pd.DataFrame({"by": ["trial"]}))
+    assert [run.load("03_attention_model").by[0] for run in (study, trial)] == ["study", "trial"]
+    assert study.label == "demo" and "trial" in trial.label and not trial.has("04_baselines")
+    assert not Run.open(write_profile(tmp_path / "p.yaml", compute={"workers": 2}), phantoms, study.folder).trial
+
+
+def test_a_cohort_is_known_by_its_own_files(tmp_path, phantoms):
+    run = cleaned_run(tmp_path, phantoms)
+    (tmp_path / "other").mkdir()
+    with pytest.raises(InputError, match="Run 01_data_cleaning.ipynb first"):
+        _ = Run.open("demo", tmp_path / "other", run.folder).cohort
+    demo = Run.open("demo", out=tmp_path / "demo")
+    demo.save_cohort(run.cohort, pd.DataFrame())  # as if notebook 01 had been pointed at other scans
+    assert not demo.phantoms
 
 
 def test_a_notebook_under_plain_papermill_says_what_to_run_first(tmp_path):
@@ -104,6 +139,16 @@ def test_a_failing_notebook_is_named_and_the_last_report_stays(tmp_path, code, c
     assert done.returncode == 1 and f"01_data_cleaning.ipynb failed. {cause}" in done.stderr
     assert Path(done.stderr.split("The executed copy is ")[1].strip()).exists()
     assert (report / "index.html").read_text() == "good"
+
+
+def test_notebooks_copied_from_the_first_release_get_the_upgrade_step(tmp_path):
+    assert sonolex("copy", tmp_path).returncode == 0
+    notebook = nbformat.read(path := tmp_path / "notebooks/01_data_cleaning.ipynb", 4)
+    for cell in notebook.cells:
+        del cell.metadata["seal"]
+    nbformat.write(notebook, path)
+    done = sonolex("reproduce", cwd=tmp_path)
+    assert done.returncode == 1 and "sonolex copy" in done.stderr and "Traceback" not in done.stderr
 
 
 def write(text, folder):

@@ -1,3 +1,4 @@
+import io
 import struct
 import zlib
 
@@ -7,12 +8,14 @@ import pytest
 from conftest import sonolex
 from PIL import Image
 from pydicom.data import get_testdata_file
-from pydicom.uid import UltrasoundImageStorage, generate_uid
+from pydicom.encaps import encapsulate
+from pydicom.uid import JPEGBaseline8Bit, UltrasoundImageStorage, generate_uid
 
-from sonolex.data.framing import tissue_area
+from sonolex.data.folders import list_scans
 from sonolex.data.marks import draw_text
+from sonolex.data.panes import tissue_area
 from sonolex.data.phantoms import example_phantom
-from sonolex.data.scans import from_array, list_scans, read_mask, read_scan
+from sonolex.data.scans import from_array, read_scan
 from sonolex.errors import InputError
 
 GREY = example_phantom()
@@ -27,10 +30,11 @@ def write_dicom(path, pixels, photometric="MONOCHROME2", bits=8, **fields):
     file.save_as(path, enforce_file_format=True)
 
 
-def region(right, bottom):
+def region(right, bottom, left=0, top=0, cm=(0.01, 0.01), spatial_format=1):
     part = pydicom.Dataset()
+    part.RegionLocationMinX0, part.RegionLocationMinY0, part.RegionSpatialFormat = left, top, spatial_format
     part.PhysicalUnitsXDirection = part.PhysicalUnitsYDirection = 3
-    part.PhysicalDeltaX = part.PhysicalDeltaY = 0.01
+    part.PhysicalDeltaX, part.PhysicalDeltaY = cm
     part.RegionLocationMaxX1, part.RegionLocationMaxY1 = right, bottom
     return [part]
 
@@ -47,7 +51,45 @@ def turned(path):
     Image.fromarray(np.rot90(GREY)).save(path, exif=exif)
 
 
+def table(first, entries, bits):
+    item = pydicom.Dataset()
+    item.add_new("LUTDescriptor", "US", [len(entries), first, bits])
+    item.add_new("LUTData", "OW", np.asarray(entries, "<u2").tobytes())
+    return [item]
+
+
+def write_jpeg(path, photometric="YBR_FULL_422", edit=bytes, **fields):
+    Image.fromarray(GREY).convert("RGB").save(stream := io.BytesIO(), "JPEG", quality=95, subsampling=1)
+    write_dicom(path, np.dstack([GREY] * 3), "RGB", **fields)
+    file = pydicom.dcmread(path)
+    file.file_meta.TransferSyntaxUID, file.PhotometricInterpretation = JPEGBaseline8Bit, photometric
+    file.PixelData = encapsulate([edit(stream.getvalue())])
+    file.save_as(path, enforce_file_format=True)
+
+
+DEEP = GREY.astype(np.uint16)
+YBR = np.dstack([GREY, *[np.full_like(GREY, 128)] * 2])
 FORMS = {
+    "no suffix": lambda path: Image.fromarray(GREY).save(path, "PNG"),
+    "lossless.webp": lambda path: Image.fromarray(GREY).save(path, lossless=True),
+    "ybr.png": lambda path: Image.fromarray(YBR).save(path),
+    "ybr called rgb.dcm": lambda path: write_dicom(path, YBR, "RGB"),
+    "rgb called ybr.dcm": lambda path: write_dicom(path, np.dstack([GREY] * 3), "YBR_FULL"),
+    "plain window.dcm": lambda path: write_dicom(path, GREY, WindowCenter=128, WindowWidth=256),
+    "high bits.dcm": lambda path: write_dicom(path, DEEP * 256, bits=16, BitsStored=12, HighBit=15),
+    "signed.dcm": lambda path: write_dicom(path, GREY.astype(np.int16) * 16, bits=16),
+    "14 bit.dcm": lambda path: write_dicom(path, DEEP * 64, bits=14),
+    "deep inverted.dcm": lambda path: write_dicom(path, 4095 - DEEP * 16, "MONOCHROME1", bits=12),
+    "window.dcm": lambda path: write_dicom(path, DEEP + 1000, bits=16, WindowCenter=1128, WindowWidth=256),
+    "rescaled.dcm": lambda path: write_dicom(
+        path, DEEP * 2 + 50, bits=16, RescaleSlope=0.5, RescaleIntercept=-25, WindowCenter=128, WindowWidth=256
+    ),
+    "voi table.dcm": lambda path: write_dicom(
+        path, 555 - DEEP, bits=12, VOILUTSequence=table(300, range(255, -1, -1), 8)
+    ),
+    "modality table.dcm": lambda path: write_dicom(
+        path, 255 - GREY, ModalityLUTSequence=table(0, np.arange(255, -1, -1) * 257, 16)
+    ),
     "grey.BMP": lambda path: Image.fromarray(GREY).save(path),
     "rgba é ü.PNG": lambda path: Image.fromarray(GREY).convert("RGBA").save(path),
     "grey and alpha.png": lambda path: Image.fromarray(GREY).convert("LA").save(path),
@@ -84,11 +126,30 @@ def test_pixel_size_is_trusted_only_if_its_region_fits(tmp_path):
     assert read_scan(tmp_path / "resized").pixel_mm is None
 
 
-@pytest.mark.parametrize("inside", [1, 255, (255, 0, 0), (0, 0, 128)])
-def test_masks_in_any_colour(tmp_path, inside):
-    mask = GREY < 40
-    Image.fromarray(np.multiply.outer(mask, inside).astype(np.uint8)).save(tmp_path / "mask.png")
-    np.testing.assert_array_equal(read_mask(tmp_path / "mask.png"), mask)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"photometric": "RGB"},
+        {"photometric": "RGB", "edit": lambda stream: stream[:2] + stream[20:]},  # nor a JFIF segment
+        {"edit": lambda stream: stream.replace(b"\xff\xdb", b"\0\0\0\xff\xdb", 1)},
+        {"PlanarConfiguration": 1},
+    ],
+)
+def test_an_irregular_jpeg_is_the_same_grey_scan(tmp_path, options):
+    write_jpeg(tmp_path / "a.dcm", **options)
+    assert abs(read_scan(tmp_path / "a.dcm").rgb - DEEP[..., None].astype(int)).max() < 10
+
+
+def test_half_a_jpeg_is_refused(tmp_path):
+    write_jpeg(tmp_path / "a.dcm", edit=lambda stream: stream[: len(stream) // 2])
+    with pytest.raises(InputError, match="cut short"):
+        read_scan(tmp_path / "a.dcm")
+
+
+@pytest.mark.parametrize(("spacing", "expected"), [([1, 1], None), ([0.07, 0.07], 0.07)])
+def test_a_converters_pixel_spacing_is_no_scale(tmp_path, spacing, expected):
+    write_dicom(tmp_path / "a.dcm", GREY, PixelSpacing=spacing)
+    assert read_scan(tmp_path / "a.dcm").pixel_mm == expected
 
 
 @pytest.mark.parametrize(("name", "kept"), [("grey.BMP", 0), ("exif.png", 0.5), ("IM0001", 0.5), ("IM0001", 0.003)])

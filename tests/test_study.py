@@ -1,19 +1,22 @@
 """What the notebooks produce, on one whole run of the demo."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT, sonolex
+from conftest import ROOT
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 import sonolex as library
+from sonolex.assessment.risk import category_of
+from sonolex.data.phantoms import example_phantom
 from sonolex.models.catalogue import MODELS, TABLE_III, TABLE_IV
 from sonolex.reporting import tables
+from sonolex.reporting.seals import is_ours
 from sonolex.run import Run
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -37,6 +40,7 @@ def predictions(study):
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
 def test_each_notebook_is_clean_and_its_page_says_phantoms(study, notebook):
     assert not any(cell.get("outputs") for cell in nbformat.read(notebook, 4).cells)
+    assert all(map(is_ours, nbformat.read(notebook, 4).cells)), "run python -m sonolex.reporting.seals"
     page = (study / "report" / f"{notebook.stem}.html").read_text()
     assert page.index("Phantoms: made from") < page.index("not a medical device") < page.index("<h1")
     assert "<table" in page and "was not run" not in page
@@ -109,26 +113,25 @@ def test_describe_gives_the_evaluated_answer(study, run, predictions, model, pro
         )
 
 
-def test_a_published_site_of_private_data_has_no_scan_name_or_path(study, tmp_path):
-    report = shutil.copytree(study / "report", tmp_path / "run/report")
-    record = json.loads((report / "site.json").read_text())
-    record["settings"]["weights"] = {"vgg19": str(study / "vgg19.pt")}
-    (report / "site.json").write_text(json.dumps(record | {"phantoms": False}))  # as if these were patients
-    assert sonolex("publish", tmp_path / "run", site := tmp_path / "site", "--with-scans").returncode == 0
-    assert (site / "figures/yolo-gallery.png").exists()
-    (site / "CNAME").write_text("ours")
+@pytest.mark.parametrize("bundle", ["sonolex", "first-paper"])
+def test_a_bundle_from_phantoms_says_so_in_every_form(study, bundle):
+    for picture in (example_phantom(), np.zeros((99, 99), np.uint8)):
+        result = library.describe(picture, model=study / "bundles" / bundle)
+        forms = [" ".join(str(result).split()), result.to_dict()["note"], result.csv_rows()[0]["text"], result.html()]
+        assert all("only from generated phantoms" in form for form in forms)
 
-    assert sonolex("publish", tmp_path / "run", site).returncode == 0
-    text = "".join(file.read_text() for file in site.rglob("*.*") if file.suffix not in (".png", ".gz"))
-    text += pd.read_csv(site / "predictions.csv.gz").to_csv()
-    assert not re.search(r"\d{3}(-\w+)?\.png", text) and str(study.parents[1]) not in text and str(ROOT) not in text
-    figures = {file.stem for file in (site / "figures").iterdir()}
-    with_scans = {"conflicting-copies", "overlay-examples", "yolo-gallery", "yolo-crops", "augmentation"}
-    with_scans |= {"attention-maps", "birads-net-input", "attributions", "sonolex-failures"}
-    assert figures == {file.stem for file in (report / "figures").iterdir()} - with_scans
-    assert text.count("data:image/png") == len(figures) and text.count("data:image/jpeg") == 1  # notebook 10's phantom
-    assert (site / "CNAME").read_text() == "ours"
-    assert "did not make it" in sonolex("publish", tmp_path / "run", tmp_path).stderr
+
+def test_a_first_paper_bundle_of_format_1_gives_the_same_answer(study, tmp_path):
+    bundle = shutil.copytree(study / "bundles/first-paper", tmp_path / "bundle")
+    before, settings = library.describe(example_phantom(), bundle), json.loads((bundle / "bundle.json").read_text())
+    del settings["unfound"]
+    (bundle / "bundle.json").write_text(json.dumps(settings | {"format": 1}))
+    assert before.nodules and library.describe(example_phantom(), bundle).nodules == before.nodules
+
+
+def test_our_category_is_the_band_of_our_probability(predictions):
+    ours = predictions.query("model == 'sonolex' and protocol == 'five-fold'")
+    assert list(ours.category) == [category_of(row["p_malignant"], row) for row in ours.to_dict("records")]
 
 
 def test_text_stays_text_in_every_form():

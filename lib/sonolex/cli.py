@@ -1,6 +1,8 @@
 """The `sonolex` command. Each subcommand imports what it needs, so that help comes at once."""
 
+import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -50,7 +52,7 @@ def reproduce(
 
 @app.command()
 def describe(
-    scans: Annotated[list[Path], Argument(help="Files and folders of PNG, JPEG, BMP, TIFF or DICOM.")],
+    scans: Annotated[list[Path], Argument(help="Files and folders of pictures or DICOM.")],
     as_json: Annotated[bool, Option("--json", help="Print one line of JSON for each scan.")] = False,
     csv: Annotated[Path | None, Option(help="Write a table with a row for each nodule.")] = None,
     html: Annotated[Path | None, Option(help="Write one page with outlines and reasons.")] = None,
@@ -60,6 +62,9 @@ def describe(
     """Find, outline and describe the nodules in scans."""
     from sonolex.reporting.batch import describe_files
 
+    for name in ("SIGTERM", "SIGHUP"):  # as with Ctrl-C, finished rows are then kept
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
     if describe_files(scans, model, box, as_json, csv, html):
         raise typer.Exit(1)
 
@@ -80,17 +85,17 @@ def publish(
 @app.command()
 def check(data: Path) -> None:
     """Check a data folder's manifests, scans and masks, and count its labels."""
-    from sonolex.data.cleaning import read_curation
     from sonolex.data.cohort import label_counts
+    from sonolex.data.curation import read_curation
     from sonolex.data.sources import load_sources
     from sonolex.run import find_data
 
     find_data(data)
-    cohort, _, unused = load_sources(data)
-    read_curation(data, cohort.index)
+    cohort, _, notes = load_sources(data)
+    curation = read_curation(data, cohort.index)
     print(label_counts(cohort).to_string())
-    for name, reason in unused.items():
-        print(f"Not used: {name}: {reason}")
+    for name, note in [*notes.items(), *(("curation", note) for note in curation.notes)]:
+        print(f"{name}: {note}")
 
 
 @app.command()
@@ -115,6 +120,8 @@ def copy(folder: Path) -> None:
 
 
 def main() -> None:
+    if not sys.stderr.isatty():  # progress bars would fill a log; the notebooks' kernels inherit this
+        os.environ.setdefault("TQDM_DISABLE", "1")
     try:
         app()
     except (InputError, StudyError, OSError) as error:

@@ -13,6 +13,16 @@ DESCRIPTORS = {
     "posterior": ("none", "enhancement", "shadowing", "combined"),
     "halo": ("absent", "present"),
 }
+# Each value's rank of suspicion. One below 0 speaks for a benign nodule, one above 0 against, and 0 for neither.
+SUSPICION = {
+    "shape": {"oval": -1, "round": -1, "irregular": 1},
+    "margin": {"circumscribed": -1, "indistinct": 1, "angular": 1, "microlobulated": 1, "spiculated": 2},
+    "orientation": {"parallel": 0, "not parallel": 1},
+    "echogenicity": {**dict.fromkeys(DESCRIPTORS["echogenicity"], 0), "anechoic": -2, "hyperechoic": -1, "complex": 1},
+    "posterior": {"none": 0, "enhancement": -1, "shadowing": 1, "combined": 1},
+    "halo": {"absent": 0, "present": 1},
+}
+SIMPLE_CYST = {"echogenicity": "anechoic", "margin": "circumscribed", "posterior": "enhancement"}
 # The descriptors in "mean kappa". Orientation is left out: the public data only has it from the masks.
 HEADLINE = ("shape", "margin", "echogenicity", "posterior", "halo")
 

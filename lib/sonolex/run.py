@@ -3,9 +3,11 @@
 import os
 import platform
 import shutil
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -40,6 +42,12 @@ def find_data(data: str | Path | None) -> Path | None:
     if named and not Path(named).expanduser().is_dir():
         raise InputError(f"The data folder {named} does not exist.")
     return Path(named).expanduser().resolve() if named else None
+
+
+def _for_training(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that results depend on, once the cohort is made."""
+    weights = {model: Path(file).name for model, file in settings["weights"].items()}
+    return settings | {"weights": weights, "compute": None, "cleaning": None}
 
 
 @dataclass
@@ -87,14 +95,65 @@ class Run:
         settings = self.profile.model_dump(include={"seed", "phantoms", "cleaning", "splits"})
         return digest(settings, self.data is None)
 
-    def save_cohort(self, table: pd.DataFrame, splits: pd.DataFrame) -> None:
+    @property
+    def _has_cohort(self) -> bool:
+        return self.record.get("basis") == self._basis
+
+    @property
+    def phantoms(self) -> bool:
+        return self.record["phantoms"] if self._has_cohort else self.data is None
+
+    def are_phantoms(self, scans: pd.DataFrame) -> bool:
+        return all(Path(path).is_relative_to(self.cache) for path in scans.path)
+
+    @property
+    def trial(self) -> str | None:
+        """A name for these settings, if they differ from those of the study whose cohort they use."""
+        own = _for_training(self.profile.model_dump(mode="json"))
+        if not self._has_cohort or own == _for_training(self.record["settings"]):
+            return None
+        return f"{self.profile.name}-{digest(own, self.record['data'])[:8]}"
+
+    @property
+    def outputs(self) -> Path:
+        """Where results and bundles go. A trial's never replace the study's."""
+        return self.folder / "trials" / self.trial if self.trial else self.folder
+
+    def label_with(self, simple_cysts_kept: float | None) -> str:
+        changed = simple_cysts_kept not in (None, self.profile.cleaning.simple_cysts_kept)
+        return self.profile.name + (f" with simple_cysts_kept {simple_cysts_kept}" if changed else "")
+
+    @property
+    def label(self) -> str:
+        """The profile, as captions name it."""
+        label = self.label_with(self.record["settings"]["cleaning"]["simple_cysts_kept"] if self._has_cohort else None)
+        return f"{label}, changed for the trial {self.trial}" if self.trial else label
+
+    def _set_results_aside(self) -> None:
+        """Move the results, with what they were made from, to a new folder."""
+        if not any((self.folder / "results").glob("*.csv")):
+            return
+        aside = next(path for number in count(1) if not (path := self.folder / "superseded" / str(number)).exists())
+        aside.mkdir(parents=True)
+        for name in (MARKER, "cohort.csv", "splits.csv"):
+            if (self.folder / name).exists():
+                shutil.copy(self.folder / name, aside)
+        for name in ("results", "bundles"):
+            if (self.folder / name).exists():
+                (self.folder / name).rename(aside / name)
+        print(f"The cohort or the settings have changed, so the earlier results were moved to {aside}", file=sys.stderr)
+
+    def save_cohort(self, table: pd.DataFrame, splits: pd.DataFrame, simple_cysts_kept: float | None = None) -> None:
         """Write the cohort and the split file, and record what they were made from."""
         from sonolex.hardware import device, fast_dtype, torch
 
         hashes = {source: cohort.fingerprint(scans) for source, scans in table.groupby("source")}
-        if (self.record.get("data"), self.record.get("basis")) != (hashes, self._basis):
+        settings = self.profile.model_dump(mode="json")
+        if simple_cysts_kept is not None:
+            settings["cleaning"]["simple_cysts_kept"] = simple_cysts_kept
+        if not self._has_cohort or self.trial or self.record["data"] != hashes:
+            self._set_results_aside()
             write_json(self.folder / MARKER, {"format": FORMAT})
-            shutil.rmtree(self.folder / "results", ignore_errors=True)
         for name, content in (("cohort.csv", table), ("splits.csv", splits)):
             with replacing(self.folder / name) as partial:
                 content.to_csv(partial)
@@ -103,8 +162,8 @@ class Run:
         record = {
             "format": FORMAT,
             "basis": self._basis,
-            "phantoms": self.data is None,
-            "settings": self.profile.model_dump(mode="json"),
+            "phantoms": self.are_phantoms(table),
+            "settings": settings,
             "data": hashes,
             "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
             "hardware": hardware | {"device": device().type, "precision": str(fast_dtype())},
@@ -118,34 +177,42 @@ class Run:
             raise NotRun(f"It needs the output of {notebook}, which this data did not allow.")
         raise InputError(f"An input is missing for these settings and data. Run {notebook}.ipynb first.")
 
-    def _read(self, name: str, notebook: str, **options: Any) -> pd.DataFrame:
-        if self.record.get("basis") != self._basis:
+    def _read(self, path: Path, notebook: str, **options: Any) -> pd.DataFrame:
+        if not self._has_cohort:
             self.require(CLEANING)
-        if not (self.folder / name).exists():
+        if not path.exists():
             self.require(notebook)
-        return pd.read_csv(self.folder / name, keep_default_na=False, na_values=[""], **options)
+        return pd.read_csv(path, keep_default_na=False, na_values=[""], **options)
 
     @cached_property
     def cohort(self) -> pd.DataFrame:
         """The scans that cleaning kept."""
-        table = self._read("cohort.csv", CLEANING, index_col="scan", dtype=cohort.COLUMNS | cleaning.COLUMNS)
+        columns = cohort.COLUMNS | cleaning.COLUMNS
+        table = self._read(self.folder / "cohort.csv", CLEANING, index_col="scan", dtype=columns)
+        if self.data and not any(Path(path).is_relative_to(self.data) for path in table.path):
+            self.require(CLEANING)  # it was made from another data folder
         return table[table.dropped.isna()]
 
     @cached_property
     def _splits(self) -> pd.DataFrame:
-        return self._read("splits.csv", CLEANING, index_col="scan", dtype="str")
+        return self._read(self.folder / "splits.csv", CLEANING, index_col="scan", dtype="str")
 
     def splits(self, *protocols: str) -> list[Split]:
         return protocol_splits(self._splits, *protocols)
 
+    def _result(self, notebook: str) -> Path:
+        return self.outputs / "results" / f"{notebook}.csv"
+
     def save(self, notebook: str, table: pd.DataFrame) -> None:
         """Leave a notebook's result for the later ones."""
-        with replacing(self.folder / "results" / f"{notebook}.csv") as partial:
+        if self.trial:
+            print(f"These settings are not the study's, so the result goes to {self.outputs}", file=sys.stderr)
+        with replacing(self._result(notebook)) as partial:
             table.to_csv(partial, index=False)
 
     def has(self, notebook: str) -> bool:
-        return (self.folder / "results" / f"{notebook}.csv").exists()
+        return self._result(notebook).exists()
 
     def load(self, notebook: str) -> pd.DataFrame:
         text = [name for name, kind in cohort.COLUMNS.items() if kind == "str"] + ["category_before_rules"]
-        return self._read(f"results/{notebook}.csv", notebook, dtype=dict.fromkeys(text, "str"))
+        return self._read(self._result(notebook), notebook, dtype=dict.fromkeys(text, "str"))

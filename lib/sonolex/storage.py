@@ -44,6 +44,8 @@ def replacing(target: Path) -> Iterator[Path]:
     scratch = Path(tempfile.mkdtemp(prefix=SCRATCH, dir=target.parent))
     try:
         yield scratch / target.name
+        if target.exists():
+            shutil.copymode(target, scratch / target.name)
         if target.is_dir():
             target.rename(scratch / f"{target.name}.old")
         (scratch / target.name).replace(target)

@@ -1,6 +1,6 @@
 """Complete our model around a trained finder and outliner, and save it as a bundle."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +11,18 @@ from safetensors.torch import load_file
 
 from sonolex.assessment import bundle
 from sonolex.assessment.evaluation import FOUND, Evaluator, overlap, reference_mask
-from sonolex.assessment.regression import fit_ordinal, fit_scores, stated
+from sonolex.assessment.risk import RiskModel
 from sonolex.assessment.sonolex_model import SonolexModel
 from sonolex.data.cohort import BOX
+from sonolex.data.panes import find_panes
 from sonolex.data.scans import read_scan
 from sonolex.data.splits import Split
-from sonolex.lexicon import DESCRIPTORS
 from sonolex.models.locator import Locator, mask_chances
 from sonolex.models.measures import Features, measure
-from sonolex.models.readout import SCORES, Readout
+from sonolex.models.readout import Readout
 from sonolex.training import gate
 from sonolex.training.readout import Design, fit_readout
+from sonolex.training.risk import fit_risk, unfound_probability
 from sonolex.training.views import Views, scan_views
 
 READOUT_VIEWS = 4
@@ -47,28 +48,27 @@ def _features(views: Views, scans: pd.DataFrame, locator: Locator) -> list[list[
 
 def _fit_describer(
     features: list[list[Features]], scans: pd.DataFrame, design: Design
-) -> tuple[Readout, Any, np.ndarray]:
-    """The readout, the category model, and the held-out evidence.
+) -> tuple[Readout, RiskModel | None]:
+    readout, held_out = fit_readout(features, scans, design)
+    readings = [readout.read(evidence) for evidence in held_out]
+    log_odds = None if readings[0].log_odds is None else np.array([reading.log_odds for reading in readings])
+    return readout, fit_risk(scans, [reading.values for reading in readings], log_odds)
 
-    The category learns from the radiologist's descriptors and from predicted ones: after a correction it reads both.
+
+def _detection(locator: Locator, validation: pd.DataFrame) -> dict[str, float]:
+    """The threshold, and the probability of malignancy for a scan that stays below it.
+
+    The threshold is the highest within THRESHOLDS that loses no validation nodule: a miss is the worse error.
     """
-    readout, evidence = fit_readout(features, scans, design)
-    graded = (scans.category.notna() & scans[list(DESCRIPTORS)].notna().any(axis=1)).to_numpy()
-    cases = stated(scans[graded], list(DESCRIPTORS))
-    for chances in map(readout.chances, evidence[graded]):
-        cases.append({n: dict(zip(DESCRIPTORS[n], p, strict=True)) for n, p in chances.items() if n in DESCRIPTORS})
-    predicted = slice(graded.sum(), None)
-    return readout, fit_ordinal(cases, list(scans.category[graded]) * 2, predicted) if cases else None, evidence
-
-
-def _threshold(locator: Locator, scans: pd.DataFrame) -> float:
-    """The highest confidence within THRESHOLDS that loses no validation nodule: a miss is the worse error."""
-    confidences = [THRESHOLDS[1]]
-    for row in scans.dropna(subset=BOX).itertuples():
-        best = locator.candidates(locator.look(read_scan(row.path).grey))[0]
-        if overlap(best.outline, row, reference_mask(row)) >= FOUND:
-            confidences.append(best.confidence)
-    return max(round(min(confidences), 3), THRESHOLDS[0])
+    confidences, threshold = [], THRESHOLDS[1]
+    for row in validation.itertuples():
+        scan = read_scan(row.path)
+        candidates = [locator.candidates(locator.look(scan.grey, pane))[0] for pane in find_panes(scan)]
+        best = max(candidates, key=lambda candidate: candidate.confidence)
+        confidences.append(best.confidence)
+        if pd.notna(row.left) and overlap(best.outline, row, reference_mask(row)) >= FOUND:
+            threshold = max(min(threshold, np.floor(best.confidence * 1000) / 1000), THRESHOLDS[0])
+    return {"threshold": threshold, "unfound": unfound_probability(validation[np.array(confidences) < threshold])}
 
 
 def assemble(views: Views, cohort: pd.DataFrame, split: Split, heads: Path, about: Any, folder: Path) -> Evaluator:
@@ -78,24 +78,22 @@ def assemble(views: Views, cohort: pd.DataFrame, split: Split, heads: Path, abou
     locator, known = bundle.locator_from(weights, preprocessing), split.within(views.scans.index)
     nodules = cohort.loc[known.scans("train", "validation")].dropna(subset=BOX)
     features = _features(views, nodules, locator)
-    readout, category, evidence = _fit_describer(features, nodules, Design())
+    readout, risk = _fit_describer(features, nodules, Design())
     probe = gate.fit_gate(views, views.scans.index.get_indexer(known.scans("train", "validation")))
     settings = {"model": "sonolex", "trained_on": about, "encoder": bundle.TOKENS, "preprocessing": preprocessing}
-    settings["threshold"] = _threshold(locator, cohort.loc[known.scans("validation")])
+    settings |= _detection(locator, cohort.loc[known.scans("validation")]) | {"risk": risk and asdict(risk)}
     parts = {
         name: {k.split(".", 1)[1]: t for k, t in weights.items() if k.startswith(name)}
         for name in ("finder", "outliner")
     }
     parts["readout"] = {name: torch.from_numpy(array) for name, array in readout.arrays.items()}
-    bundle.save_bundle(folder, settings, category, parts | {"gate": {"weights": torch.from_numpy(probe)}})
+    bundle.save_bundle(folder, settings, parts | {"gate": {"weights": torch.from_numpy(probe)}})
 
     model = bundle.load_bundle(folder)
     assert isinstance(model, SonolexModel)
-    evaluator, graded = Evaluator(model, split.protocol, {}, None), nodules.category.notna().to_numpy()
+    evaluator = Evaluator(model, split.protocol, {})
     if split.protocol == "five-fold":
         for name, design in ABLATIONS.items():
-            other, its_category, _ = _fit_describer(features, nodules, design)
-            evaluator.ablations[name] = replace(model, readout=other, category=its_category)
-        if graded.any():
-            evaluator.category_from_image = fit_scores(evidence[graded, : len(SCORES)], list(nodules.category[graded]))
+            other, its_risk = _fit_describer(features, nodules, design)
+            evaluator.ablations[name] = replace(model, readout=other, risk=its_risk)
     return evaluator

@@ -16,7 +16,9 @@ from tqdm import tqdm
 
 from sonolex.data.cohort import BOX, fingerprint, lines
 from sonolex.data.crops import crop
-from sonolex.data.scans import read_mask, read_scan
+from sonolex.data.framing import in_square_pixels, resize
+from sonolex.data.masks import read_mask
+from sonolex.data.scans import read_scan
 from sonolex.hardware import autocast, device
 from sonolex.lexicon import DESCRIPTORS
 from sonolex.run import Run
@@ -29,8 +31,10 @@ INTEGRATED = 3  # nodules that get them
 
 
 def nodule_crop(row: Any, size: int, mask: bool = False) -> Tensor:
-    picture = read_mask(lines(row.masks)[0]) * np.uint8(255) if mask else read_scan(row.path).grey
-    return crop(picture, [getattr(row, side) for side in BOX], "padded", size).to(device())
+    picture, stretch = in_square_pixels(read_scan(row.path))
+    if mask:
+        picture = resize(read_mask(lines(row.masks)[0]) * np.uint8(255), *picture.shape[::-1])
+    return crop(picture, [getattr(row, side) for side in BOX] * stretch, "padded", size).to(device())
 
 
 def attention_map(net: Any, image: Tensor) -> np.ndarray:

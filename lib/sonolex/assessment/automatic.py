@@ -10,7 +10,7 @@ import pandas as pd
 from sonolex.assessment.assembly import assemble
 from sonolex.assessment.exports import provenance
 from sonolex.data.cohort import fingerprint
-from sonolex.data.splits import Split
+from sonolex.data.splits import Split, why_no_split
 from sonolex.errors import NotRun
 from sonolex.run import Run
 from sonolex.storage import code_version
@@ -21,19 +21,20 @@ from sonolex.training.views import Views
 
 CODE = [*gate.CODE, "training/readout", "models/readout", "models/measures", "models/locator", "data/overlays"]
 CODE += [f"assessment/{name}" for name in ("automatic", "assembly", "evaluation", "sonolex_model", "bundle")]
-CODE += ["assessment/category", "assessment/regression", "assessment/nodules", "assessment/rules", "lexicon"]
+CODE += ["assessment/risk", "training/risk", "assessment/nodules", "assessment/rules", "lexicon"]
 
 
 def _complete(views: Views, cohort: pd.DataFrame, split: Split, heads: Path, about: Any, folder: Path) -> None:
     evaluate = assemble(views, cohort, split, heads, about, folder / "bundle")
-    rows = [found for row in cohort.loc[split.scans("test")].itertuples() for found in evaluate(row)]
+    tested = list(cohort.loc[split.scans("test")].itertuples())
+    rows = [found for number, row in enumerate(tested) for found in evaluate(row, neighbour=tested[number - 1])]
     pd.DataFrame(rows).to_csv(folder / "predictions.csv", index=False, float_format="%.5f")
 
 
 @dataclass
 class Evaluation:
     predictions: pd.DataFrame
-    variants: pd.DataFrame  # ablations, and the scans with calipers drawn on
+    variants: pd.DataFrame  # ablations, and the scans with calipers drawn on or beside another
     history: pd.DataFrame
     bundles: dict[str, Path]  # by split
 
@@ -44,7 +45,7 @@ def train_sonolex(run: Run, protocols: tuple[str, ...] = ("five-fold", "test", "
     splits = [s for s in run.splits(*protocols) if s.repeat == 0 and located[s.scans("train")].sum() > 1]
     splits = [split for split in splits if split.scans("validation").isin(views.scans.index).any()]
     if not splits:
-        raise NotRun("Our model needs scans with masks or boxes to learn from.")
+        raise NotRun(why_no_split(run.cohort, "Our model"))
     heads, jobs = [heads_job(run, views, split) for split in splits], []
     for split, first in zip(splits, heads, strict=True):
         about = provenance(run, split.scans("train", "validation"))

@@ -1,6 +1,5 @@
 """A bundle: a folder with a trained model's weights as safetensors and all else as JSON. Loading runs no code."""
 
-from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from sonolex.assessment.category import CategoryModel
+from sonolex.assessment.risk import RiskModel
 from sonolex.assessment.sonolex_model import SonolexModel
 from sonolex.errors import InputError
 from sonolex.hardware import device
@@ -23,21 +23,18 @@ from sonolex.storage import PACKAGE, check_format, check_ours, read_json, replac
 if TYPE_CHECKING:
     from sonolex.assessment.first_paper import FirstPaperModel
 
-FORMAT = 1
+FORMAT = 2
 SETTINGS, WEIGHTS = "bundle.json", "weights.safetensors"
 SHIPPED = PACKAGE / "bundle"
 LEXICON = {name: list(values) for name, values in {**FINDINGS, "category": CATEGORIES}.items()}
 TOKENS = {"hub": f"timm/{ENCODER}", "blocks": list(BLOCKS)}
 
 
-def save_bundle(
-    folder: Path, settings: dict[str, Any], category: CategoryModel | None, parts: dict[str, dict[str, Tensor]]
-) -> None:
+def save_bundle(folder: Path, settings: dict[str, Any], parts: dict[str, dict[str, Tensor]]) -> None:
     check_ours(folder, SETTINGS)
     tensors = {f"{part}.{name}": t.cpu().contiguous() for part, own in parts.items() for name, t in own.items()}
     with replacing(folder) as partial:
-        content = {"format": FORMAT, **settings, "lexicon": LEXICON, "category": category and asdict(category)}
-        write_json(partial / SETTINGS, content)
+        write_json(partial / SETTINGS, {"format": FORMAT, **settings, "lexicon": LEXICON})
         save_file(tensors, partial / WEIGHTS)
 
 
@@ -49,15 +46,22 @@ def locator_from(weights: dict[str, Tensor], preprocessing: dict[str, Any]) -> L
     return Locator(token_encoder(), heads[0], heads[1], **preprocessing)
 
 
-def _sonolex(settings: dict[str, Any], weights: dict[str, Tensor], category: CategoryModel | None) -> SonolexModel:
+def _sonolex(settings: dict[str, Any], weights: dict[str, Tensor]) -> SonolexModel:
     if settings["encoder"] != TOKENS:
         raise ValueError("it was made for another encoder")
     arrays = {name.removeprefix("readout."): t.numpy() for name, t in weights.items() if name.startswith("readout.")}
-    locator = locator_from(weights, settings["preprocessing"])
-    return SonolexModel(locator, Readout(arrays), weights["gate.weights"].numpy(), category, settings["threshold"])
+    return SonolexModel(
+        locator_from(weights, settings["preprocessing"]),
+        Readout(arrays),
+        gate=weights["gate.weights"].numpy(),
+        risk=settings["risk"] and RiskModel(**settings["risk"]),
+        threshold=settings["threshold"],
+        unfound=settings["unfound"],
+        phantoms=settings["trained_on"]["phantoms"],
+    )
 
 
-def _first_paper(settings: dict[str, Any], weights: dict[str, Tensor], category: CategoryModel | None) -> Any:
+def _first_paper(settings: dict[str, Any], weights: dict[str, Tensor]) -> Any:
     from sonolex.assessment.first_paper import FirstPaperModel, yolo
     from sonolex.models.catalogue import MODELS, Network
 
@@ -75,8 +79,10 @@ def _first_paper(settings: dict[str, Any], weights: dict[str, Tensor], category:
         net.to(device(), memory_format=torch.channels_last).eval(),  # type: ignore[call-overload]
         settings["crop_size"],
         settings["learnt"],
-        category,
-        load_bundle(),  # type: ignore[arg-type]
+        category=settings["category"] and CategoryModel(**settings["category"]),
+        unfound=settings["unfound"],
+        phantoms=settings["trained_on"]["phantoms"],
+        gatekeeper=load_bundle(),  # type: ignore[arg-type]
     )
 
 
@@ -95,9 +101,11 @@ def _load(folder: Path, _modified: tuple[int, ...]) -> Any:
         check_format(settings["format"], FORMAT, folder)
         if settings["lexicon"] != LEXICON:
             raise ValueError("it was made for another lexicon")
-        build = {"sonolex": _sonolex, "first-paper": _first_paper}[settings["model"]]
-        return build(
-            settings, read_weights(folder / WEIGHTS), settings["category"] and CategoryModel(**settings["category"])
-        )
+        weights = read_weights(folder / WEIGHTS)
+        if settings["format"] == 1:
+            from sonolex.assessment.migration import from_format_1
+
+            settings = from_format_1(settings, weights)
+        return {"sonolex": _sonolex, "first-paper": _first_paper}[settings["model"]](settings, weights)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{folder} is a damaged bundle ({type(error).__name__}: {error}).") from error

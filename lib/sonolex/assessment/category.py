@@ -1,4 +1,4 @@
-"""From descriptors to the category, by models whose contributions can be read and add up."""
+"""The first paper's step from descriptors to the category, whose contributions can be read and add up."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,11 +18,7 @@ def certain(findings: Mapping[str, object]) -> dict[str, dict[str, float]]:
 
 @dataclass
 class CategoryModel:
-    """Each category scores its intercept plus a weight for each value, and the highest score wins.
-
-    The first paper's multinomial regression has this form. So has our ordinal one, in which a category's weights
-    are its rank times one shared suspicion, so that the scores rise or fall together.
-    """
+    """Each category scores its intercept plus a weight for each value, and the highest score wins."""
 
     categories: list[str]
     weights: list[list[float]]  # categories × TERMS

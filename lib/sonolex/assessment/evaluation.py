@@ -1,6 +1,6 @@
 """Put our model to held-out scans, and match what it reports to the labelled nodule."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,14 +8,19 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from sonolex.assessment.nodules import Nodule
-from sonolex.assessment.sonolex_model import Assessment, SonolexModel
+from sonolex.assessment.nodules import Assessment, Nodule
+from sonolex.assessment.sonolex_model import SonolexModel
+from sonolex.assessment.text import REST
 from sonolex.data.cohort import BOX, lines
+from sonolex.data.framing import resize
 from sonolex.data.marks import draw_calipers
-from sonolex.data.scans import Scan, read_mask, read_scan
-from sonolex.models.readout import SCORES
+from sonolex.data.masks import read_mask
+from sonolex.data.panes import find_panes, pane_around
+from sonolex.data.scans import Scan, from_array, read_scan
+from sonolex.models.locator import Candidate, Look
 
 FOUND = 0.3  # the Dice from which an outline has found the labelled nodule
+FIRST_PASS = "outline from the first pass alone"
 # For a split's protocol, the names of its results from pixels alone and from the radiologist's box.
 RESULTS = {"five-fold": ("automatic", "five-fold"), "test": ("test", "test-manual"), "external": ("external", None)}
 
@@ -35,10 +40,10 @@ def overlap(outline: Any, row: Any, mask: np.ndarray | None) -> float:
     return 2 * np.count_nonzero(drawn & mask) / (np.count_nonzero(drawn) + np.count_nonzero(mask))
 
 
-def _row(assessment: Assessment | None, row: Any, mask: np.ndarray | None) -> dict[str, Any]:
+def _row(assessment: Assessment, row: Any, mask: np.ndarray | None) -> dict[str, Any]:
     """A scan's predictions. The reference only picks which of the reported nodules, if any, is the labelled one."""
-    nodules, probability = assessment or ([], None)
-    found = {"scan": row.Index, "p_malignant": probability, "nodules": len(nodules), "refused": assessment is None}
+    nodules, probability = assessment.nodules, assessment.p_malignant
+    found = {"scan": row.Index, "p_malignant": probability, "nodules": len(nodules), "refused": not assessment.views}
     nodule: Nodule | None = nodules[0] if nodules else None
     if pd.notna(row.left):
         overlaps = [overlap(each.outline, row, mask) for each in nodules]
@@ -47,9 +52,16 @@ def _row(assessment: Assessment | None, row: Any, mask: np.ndarray | None) -> di
         found |= {"dice": best if mask is not None else None, "found": nodule is not None}
         found["found first"] = nodule is not None and nodule is nodules[0]
     if nodule:
-        found |= nodule.descriptors | {"category": nodule.category, "disagreement": nodule.disagreement}
+        found |= nodule.descriptors | {"category": nodule.category, "rest": nodule.other_terms.get(REST)}
         found |= {f"p {name} {value}": p for name, chances in nodule.chances.items() for value, p in chances.items()}
     return found
+
+
+def beside(scan: Scan, other: Scan) -> Scan:
+    """A split screen without a gap or a header, in which the scan keeps its own coordinates."""
+    height = len(scan.rgb)
+    width = round(other.rgb.shape[1] * height / len(other.rgb))
+    return from_array(np.hstack([scan.rgb, resize(other.rgb, width, height)]))
 
 
 @dataclass
@@ -57,45 +69,47 @@ class Evaluator:
     model: SonolexModel
     protocol: str
     ablations: dict[str, SonolexModel]  # with other readouts, for the same candidates
-    category_from_image: Callable[[np.ndarray], str] | None
 
-    def __call__(self, row: Any) -> list[dict[str, Any]]:
+    def __call__(self, row: Any, neighbour: Any) -> list[dict[str, Any]]:
         """One scan's rows: from its pixels alone, from the radiologist's box, and under each variant."""
         model, (automatic, boxed) = self.model, RESULTS[self.protocol]
         scan, mask, rows = read_scan(row.path), reference_mask(row), []
 
-        def add(variant: str | None, assessment: Assessment | None, protocol: str = automatic) -> None:
+        def add(variant: str | None, assessment: Assessment, protocol: str = automatic) -> None:
             rows.append({"protocol": protocol, "variant": variant, **_row(assessment, row, mask)})
 
-        look = model.locator.look(scan.grey)
-        candidates = model.locator.candidates(look)
-        add(None, reported := model.report(candidates) if model.is_b_mode(scan, look) else None)
+        views, other_panes = model.views(scan)
+        candidates = [model.locator.candidates(view) for view in views]
+        add(None, model.report(candidates, other_panes))
         if pd.isna(row.left):
             return rows
-        box = np.array([getattr(row, side) for side in BOX])
+        box = tuple(getattr(row, side) for side in BOX)
+        look = self._look_at(box, scan, views)
         if boxed:
-            nodule = model.nodule(model.locator.in_box(look, box))
-            add(None, ([nodule], nodule.p_malignant), boxed)
-        if self.protocol == "test":
-            draw_calipers(marked := scan.rgb.copy(), tuple(box), np.random.default_rng(int(row.digest[:8], 16)))
-            add("calipers", model.assess(Scan(marked)))
-        if not self.ablations:
-            return rows
-        for name, ablation in self.ablations.items():
-            add(name, reported and ablation.report(candidates))
-        if model.locator.mirror:
-            add("no mirror image", replace(model, locator=replace(model.locator, mirror=False)).assess(scan))
-        if mask is not None:
+            add(None, Assessment([model.nodule(model.locator.in_box(look, np.array(box)))]), boxed)
+        for variant, assessment in self._variants(row, scan, candidates, neighbour):
+            add(variant, assessment)
+        if self.ablations and mask is not None:
             rough = look.regions()[: rows[0]["nodules"]]
             dice = max((overlap(look.outline(region), row, mask) for region in rough), default=0)
-            rows.append(
-                {"protocol": automatic, "variant": "outline from the first pass alone", "scan": row.Index, "dice": dice}
-            )
-        if self.category_from_image:
-            best = max(candidates, key=lambda candidate: overlap(candidate.outline, row, mask))
-            category = self.category_from_image(model.readout.evidence(best.features)[: len(SCORES)])
-            rows.append(
-                rows[0]
-                | {"variant": "category reads the image too", "category": category if rows[0]["found"] else None}
-            )
+            rows.append({"protocol": automatic, "variant": FIRST_PASS, "scan": row.Index, "dice": dice})
         return rows
+
+    def _look_at(self, box: Any, scan: Scan, views: list[Look]) -> Look:
+        """The first pass over the pane that holds a box, even if the model would refuse that pane."""
+        pane = pane_around(box, find_panes(scan))
+        return next((view for view in views if view.pane == pane), None) or self.model.locator.look(scan.grey, pane)
+
+    def _variants(
+        self, row: Any, scan: Scan, candidates: list[list[Candidate]], neighbour: Any
+    ) -> Iterator[tuple[str, Assessment]]:
+        model = self.model
+        if self.protocol == "test":
+            box = tuple(getattr(row, side) for side in BOX)
+            draw_calipers(marked := scan.rgb.copy(), box, np.random.default_rng(int(row.digest[:8], 16)))
+            yield "calipers", model.assess(replace(scan, rgb=marked))
+            yield "beside another scan", model.assess(beside(scan, read_scan(neighbour.path)))
+        for name, ablation in self.ablations.items():
+            yield name, ablation.report(candidates)
+        if self.ablations and model.locator.mirror:
+            yield "no mirror image", replace(model, locator=replace(model.locator, mirror=False)).assess(scan)

@@ -1,6 +1,5 @@
 """The first paper's system from end to end: YOLO, the attention model, the regression and the rules."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +7,12 @@ import torch
 from torch import nn
 
 from sonolex.assessment.category import CategoryModel
-from sonolex.assessment.nodules import Nodule, size_in_mm
-from sonolex.assessment.sonolex_model import Assessment, SonolexModel
+from sonolex.assessment.nodules import Assessment, Nodule
+from sonolex.assessment.paper_nodule import PaperNodule
+from sonolex.assessment.sonolex_model import SonolexModel
 from sonolex.data.crops import crop
-from sonolex.data.scans import Scan
+from sonolex.data.framing import in_square_pixels
+from sonolex.data.scans import Box, Pane, Scan, inside
 from sonolex.hardware import autocast, device
 from sonolex.lexicon import FINDINGS
 from sonolex.models import yolo
@@ -27,36 +28,41 @@ class FirstPaperModel:
     crop_size: int
     learnt: list[str]  # the outputs that had labels
     category: CategoryModel | None
+    unfound: float  # the share of cancers among scans in which it finds nothing
+    phantoms: bool  # whether it learnt from nothing else
     gatekeeper: SonolexModel  # the paper has no check that a picture is a scan, so ours is borrowed
 
     @torch.inference_mode()
-    def nodule(self, scan: Scan, found: np.ndarray) -> Nodule:
+    def nodule(self, scan: Scan, pane: Pane, found: np.ndarray) -> Nodule:
         left, top, right, bottom = box = found[:4].round().astype(int).tolist()
-        image = crop(scan.grey, box, "padded", self.crop_size).to(device())
+        grey, stretch = in_square_pixels(scan)
+        image = crop(grey, box * stretch, "padded", self.crop_size).to(device())
         with autocast():
             outputs = self.net.probabilities(self.net(image))
         chances = {name: outputs[name].cpu().numpy() for name in self.learnt}
         values = {name: decide(self.net.model, name, chances[name])[0] for name in FINDINGS if name in chances}
-        return Nodule(
+        return PaperNodule(
             box,
             [[left, top], [right - 1, top], [right - 1, bottom - 1], [left, bottom - 1]],
             float(found[4]),
-            round(float(chances["malignant"][0]), 4) if "malignant" in chances else None,
             values,
             {name: dict(zip(FINDINGS[name], chances[name][0].tolist(), strict=True)) for name in values},
-            self.category,
-            size_in_mm(box, scan.pixel_mm),
-            first_paper=True,
+            regression=self.category,
+            from_image=round(float(chances["malignant"][0]), 4) if "malignant" in chances else None,
+            size_mm=pane.size_mm(box),
         )
 
-    def assess(self, scan: Scan, box: Sequence[float] | None = None) -> Assessment | None:
-        if not self.gatekeeper.is_b_mode(scan, look := self.gatekeeper.locator.look(scan.grey)):
-            return None
-        if box is None:
-            left, top, right, bottom = look.area
-            found = yolo.detect(self.detector, scan.grey[top:bottom, left:right], self.detector_size)
-            found = found[found[:, 4] >= self.threshold] + (left, top, left, top, 0)
-        else:
-            found = np.array([[*box, 1.0]])
-        nodules = [self.nodule(scan, row) for row in found]
-        return nodules, max((n.p_malignant or 0 for n in nodules), default=0.0) if "malignant" in self.learnt else None
+    def _detect(self, scan: Scan, pane: Pane) -> np.ndarray:
+        """Rows of left, top, right, bottom and confidence."""
+        found = yolo.detect(self.detector, inside(scan.grey, pane.box), self.detector_size)
+        return found[found[:, 4] >= self.threshold] + (*pane.box[:2], *pane.box[:2], 0)
+
+    def assess(self, scan: Scan, box: Box | None = None) -> Assessment:
+        views, other_panes = self.gatekeeper.views(scan, box)
+        nodules = [
+            self.nodule(scan, view.pane, found)
+            for view in views
+            for found in (np.array([[*box, 1.0]]) if box else self._detect(scan, view.pane))
+        ]
+        unfound = self.unfound if views and "malignant" in self.learnt else None
+        return Assessment(sorted(nodules, key=lambda nodule: -nodule.confidence), unfound, len(views), other_panes)

@@ -1,73 +1,70 @@
 """A described nodule: its category, the reasons for it, and what a correction would change."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-from sonolex.assessment import rules, text
-from sonolex.assessment.category import CategoryModel, Chances, certain
+import numpy as np
+
+from sonolex.assessment import risk, rules, text
+from sonolex.assessment.category import certain
 from sonolex.errors import InputError
 from sonolex.lexicon import DESCRIPTORS, FINDINGS
 from sonolex.spellings import term
 
-# The probabilities that agree with each category. Those that spare a biopsy get no more than BI-RADS allows them.
-AGREEING = {"2": (0, 0.02), "3": (0, 0.02), "4A": (0, 0.5), "4B": (0, 1), "4C": (0.1, 1), "5": (0.1, 1)}
-
-
-def size_in_mm(box: list[int], pixel_mm: float | None) -> list[float] | None:
-    return [round((box[i + 2] - box[i]) * pixel_mm, 1) for i in (0, 1)] if pixel_mm else None
-
 
 @dataclass(frozen=True)
-class Nodule:
+class Nodule(ABC):
+    """What any model says of a nodule. How it gets from descriptors to a category is the model's own."""
+
     box: list[int]  # left, top, right, bottom
     outline: list[list[int]]
     confidence: float
-    p_malignant: float | None  # read from the image, so corrections leave it as it is
     values: dict[str, str | None]
     chances: dict[str, dict[str, float]]
-    category_model: CategoryModel | None = field(repr=False)
-    size_mm: list[float] | None = None
-    first_paper: bool = False  # there, the category reads the values and not their chances, and rule 2 applies
-    corrected: tuple[str, ...] = ()
+    size_mm: list[float] | None = field(default=None, kw_only=True)
+    corrected: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    @abstractmethod
+    def p_malignant(self) -> float | None: ...
+
+    @property
+    @abstractmethod
+    def category(self) -> str | None: ...
+
+    @property
+    @abstractmethod
+    def contributions(self) -> dict[str, float]:
+        """What each descriptor adds to the suspicion."""
+
+    @property
+    @abstractmethod
+    def verdict(self) -> str:
+        """The sentences on the category and the probability."""
+
+    @property
+    def other_terms(self) -> dict[str, float]:
+        """What else adds to the suspicion."""
+        return {}
+
+    @property
+    def disagreement(self) -> bool:
+        return False
 
     @property
     def descriptors(self) -> dict[str, str | None]:
         return rules.without_round_orientation(dict.fromkeys(DESCRIPTORS) | self.values)
 
-    @property
-    def rule(self) -> tuple[str, str] | None:
-        return rules.override(self.values) if self.first_paper else None
-
-    @property
-    def _read(self) -> Chances:
-        return certain(self.values) if self.first_paper else self.chances
-
-    @cached_property
-    def category(self) -> str | None:
-        if self.rule:
-            return self.rule[1]
-        return self.category_model.ranked(self._read)[0] if self.category_model and self._read else None
-
-    @property
-    def contributions(self) -> dict[str, float]:
-        """What each descriptor adds to the suspicion, compared with a typical nodule."""
-        return self.category_model.suspicion(self._read) if self.category_model else {}
-
-    @property
-    def disagreement(self) -> bool:
-        if self.p_malignant is None or self.category is None:
-            return False
-        lowest, highest = AGREEING[self.category]
-        return not lowest <= self.p_malignant <= highest
-
-    def correct(self, **values: str) -> "Nodule":
-        """The same nodule with these descriptors set, such as `margin="spiculated"`."""
+    def correct(self, **values: str | None) -> Self:
+        """The same nodule with these descriptors set, such as `margin="spiculated"`. None leaves one as it is."""
         if unknown := set(values) - set(FINDINGS):
             raise InputError(f"{', '.join(sorted(unknown))} is not a descriptor; use {', '.join(DESCRIPTORS)}")
-        values = {name: term(name, value) for name, value in values.items()}
-        corrected = tuple(dict.fromkeys([*self.corrected, *values]))
-        return replace(self, values=self.values | values, chances=self.chances | certain(values), corrected=corrected)
+        given = {name: term(name, value) for name, value in values.items() if value is not None}
+        new = {name: value for name, value in given.items() if value != self.values.get(name)}
+        corrected = tuple(dict.fromkeys([*self.corrected, *new]))
+        return replace(self, values=self.values | new, chances=self.chances | certain(new), corrected=corrected)
 
     @cached_property
     def changes(self) -> list[dict[str, str]]:
@@ -82,12 +79,9 @@ class Nodule:
 
     @property
     def text(self) -> str:
-        sentences = [text.appearance(self.descriptors, self.size_mm)]
-        if self.category:
-            sentences.append(text.reasons(self.category, self.descriptors, self.contributions, self.rule))
-        sentences.append(text.conclusion(self.category, self.p_malignant, self.disagreement))
-        sentences += [text.alternatives(self.category, self.changes), text.corrections(self.corrected)]
-        return " ".join(filter(None, sentences))
+        alternatives = text.alternatives(self.category, self.changes) if self.chances else ""
+        sentences = [text.appearance(self.descriptors, self.size_mm), self.verdict, alternatives]
+        return " ".join(filter(None, [*sentences, text.corrections(self.corrected)]))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -96,5 +90,61 @@ class Nodule:
             **{"category": self.category, "p_malignant": self.p_malignant, "disagreement": self.disagreement},
             **{"text": self.text, "size_mm": self.size_mm, "changes": self.changes},
             "contributions": {name: round(part, 3) for name, part in self.contributions.items()},
+            "other_terms": {name: round(part, 3) for name, part in self.other_terms.items()},
             "probabilities": {name: {v: round(p, 3) for v, p in c.items()} for name, c in self.chances.items()},
         }
+
+
+@dataclass(frozen=True)
+class SonolexNodule(Nodule):
+    """Probability, category and reasons are all read from one sum."""
+
+    scale: risk.RiskModel | None = field(repr=False)  # None if the model had neither pathology nor categories
+    rest: float  # of the image; a correction leaves it as it is
+
+    @cached_property
+    def p_malignant(self) -> float | None:
+        if self.scale is None:
+            return None
+        probability = (1 + np.tanh((self.scale.described(self.descriptors) + self.rest) / 2)) / 2
+        return round(float(probability.clip(1e-4, 1 - 1e-4)), 4)
+
+    @property
+    def category(self) -> str | None:
+        return None if self.p_malignant is None else risk.category_of(self.p_malignant, self.descriptors)
+
+    @property
+    def contributions(self) -> dict[str, float]:
+        return self.scale.contributions(self.descriptors) if self.scale else {}
+
+    @property
+    def other_terms(self) -> dict[str, float]:
+        return {text.REST: self.rest, "base": self.scale.base} if self.scale else {}
+
+    @property
+    def verdict(self) -> str:
+        if self.p_malignant is None or self.category is None:
+            return ""
+        lifted_by = risk.suspicious(self.descriptors) if risk.band(self.p_malignant) == "3" else []
+        sentences = [
+            text.grounds(self.category, self.p_malignant, self.descriptors, lifted_by),
+            text.reasons(self.descriptors, self.contributions | {text.REST: self.rest}),
+            text.management(self.category),
+        ]
+        return " ".join(filter(None, sentences))
+
+
+class Assessment(NamedTuple):
+    """What a model makes of a picture."""
+
+    nodules: list[Nodule]  # in falling confidence
+    unfound: float | None = None  # the probability of malignancy if there are none
+    views: int = 1  # the panes that were assessed
+    other_panes: int = 0  # and those that are no B-mode scan
+
+    @property
+    def p_malignant(self) -> float | None:
+        """That of the most suspicious nodule."""
+        if not self.nodules:
+            return self.unfound
+        return max((nodule.p_malignant for nodule in self.nodules if nodule.p_malignant is not None), default=None)

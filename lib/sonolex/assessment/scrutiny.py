@@ -4,12 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binomtest
 
 from sonolex.assessment.bundle import SETTINGS
-from sonolex.assessment.category import CategoryModel, certain
 from sonolex.assessment.metrics import mean
-from sonolex.assessment.statistics import estimate, summarise
-from sonolex.lexicon import DESCRIPTORS, HEADLINE, REASSURING
+from sonolex.assessment.nodules import SonolexNodule
+from sonolex.assessment.risk import RiskModel
+from sonolex.assessment.statistics import Estimate, estimate, summarise
+from sonolex.lexicon import CATEGORIES, DESCRIPTORS, HEADLINE, REASSURING
 from sonolex.storage import read_json
 
 
@@ -36,17 +38,59 @@ def finding(rows: pd.DataFrame, cohort: pd.DataFrame, resamples: int) -> pd.Data
     return _shares(rows, flags, resamples)
 
 
-def reassured_cancers(rows: pd.DataFrame, resamples: int) -> pd.DataFrame:
-    """What becomes of the cancers that do not get a category that leads to biopsy."""
-    cancer, low = rows.malignant_true == 1, rows.category.isin(REASSURING)
-    warned = rows.get("disagreement", low).astype(float) == 1
+def _acr_range(category: str) -> str:
+    names = list(CATEGORIES)
+    if category == names[0]:
+        return "essentially 0%"
+    return f"{CATEGORIES[names[names.index(category) - 1]].ceiling:.0%} to {CATEGORIES[category].ceiling:.0%}"
+
+
+def cancer_rates(rows: pd.DataFrame) -> pd.DataFrame:
+    """The share of cancers in each of the model's categories and the radiologist's, with Wilson's interval."""
+    table, rows = [], rows.dropna(subset="malignant_true")
+    for source, part in rows.groupby("source"):
+        for category in CATEGORIES:
+            line = {"source": source, "category": category, "the ACR's range": _acr_range(category)}
+            for who, given in (("model", part.category), ("radiologist", part.category_true)):
+                if len(truth := part.malignant_true[given == category]):
+                    interval = binomtest(int(truth.sum()), len(truth)).proportion_ci(method="wilson")
+                    line[f"{who}: cancers"] = f"{truth.sum():.0f} of {len(truth)}"
+                    line[f"{who}: share"] = Estimate(truth.mean(), *interval)  # type: ignore[assignment]
+            table.append(line)
+    columns = [f"{who}: {what}" for who in ("model", "radiologist") for what in ("cancers", "share")]
+    return pd.DataFrame(table, columns=["source", "category", "the ACR's range", *columns]).set_index(
+        ["source", "category"]
+    )
+
+
+def spared(rows: pd.DataFrame, resamples: int) -> pd.DataFrame:
+    """Whom categories 2 and 3 spare a biopsy. A nodule that was not found is in neither."""
+    cancer, benign, low = rows.malignant_true == 1, rows.malignant_true == 0, rows.category.isin(REASSURING)
     flags = {
-        "cancers in category 2 or 3": low.where(cancer),
-        "cancers in category 2 or 3 without a warning": (low & ~warned).where(cancer),
+        "benign nodules in category 2 or 3": low.where(benign),
+        "the same, by the radiologist": rows.category_true.isin(REASSURING).where(benign & rows.category_true.notna()),
+        "cancers among the nodules in category 2 or 3": cancer.where(low & (cancer | benign)),
         "cancers in scans with no nodule reported": (rows.nodules == 0).where(cancer),
-        "benign nodules in category 2 or 3 that are warned of": warned.where(low & (rows.malignant_true == 0)),
     }
     return _shares(rows, flags, resamples)
+
+
+def unfound(rows: pd.DataFrame, cohort: pd.DataFrame) -> pd.DataFrame:
+    """For the scans in which no nodule was reported, the probability that they got beside what they were."""
+    rows = rows[(rows.nodules == 0) & ~rows.refused & (rows.malignant_true.notna() | rows.scan.map(cohort.normal))]
+    by_source = rows.assign(cancer=rows.malignant_true == 1).groupby("source")
+    table = by_source.agg(scans=("cancer", "size"), cancers=("cancer", "sum"), share=("cancer", "mean"))
+    return table.join(by_source.p_malignant.mean().rename("mean probability given"))
+
+
+def marks_apart(rows: pd.DataFrame, cohort: pd.DataFrame, metrics: list[str], resamples: int) -> pd.DataFrame:
+    """For each source and protocol that scores marked scans, the figures with and without marks."""
+    marked = rows.scan.map(cohort.overlays.notna())
+    rows = rows.assign(scans=marked.map({True: "marked", False: "unmarked"}))
+    affected = marked.groupby([rows.source, rows.protocol]).transform("any")
+    return summarise(
+        rows[affected].sort_values(["protocol", "scans"]), ["source", "protocol", "scans"], metrics, resamples
+    )
 
 
 def subgroups(rows: pd.DataFrame, cohort: pd.DataFrame, metrics: list[str], resamples: int) -> pd.DataFrame:
@@ -62,10 +106,10 @@ def subgroups(rows: pd.DataFrame, cohort: pd.DataFrame, metrics: list[str], resa
     return table[table.n >= 10]
 
 
-def caliper_effect(plain: pd.DataFrame, marked: pd.DataFrame) -> pd.DataFrame:
-    """How the answers on the same scans differ once calipers are drawn across the nodule."""
+def effect(plain: pd.DataFrame, altered: pd.DataFrame) -> pd.DataFrame:
+    """How the answers on the same scans differ once they are altered."""
     table = []
-    for source, after in marked.groupby("source"):
+    for source, after in altered.groupby("source"):
         after = after.set_index("scan")
         before = plain.set_index("scan").loc[after.index]
         shift = after.p_malignant - before.p_malignant
@@ -83,14 +127,15 @@ def caliper_effect(plain: pd.DataFrame, marked: pd.DataFrame) -> pd.DataFrame:
 def corrections(rows: pd.DataFrame, bundles: dict[str, Path]) -> pd.DataFrame:
     """Agreement on the category as the radiologist sets ever more descriptors, the model's least certain first."""
     rows, steps = rows.dropna(subset=["category", "category_true"]), []
-    models = {n: CategoryModel(**read_json(bundles[f"five-fold/0/{n}"] / SETTINGS)["category"]) for n in set(rows.fold)}
+    scales = {n: RiskModel(**read_json(bundles[f"five-fold/0/{n}"] / SETTINGS)["risk"]) for n in set(rows.fold)}
     for row in rows.to_dict("records"):
-        names = [name for name in DESCRIPTORS if pd.notna(row.get(f"p {name} {DESCRIPTORS[name][0]}"))]
-        chances = {name: {value: row[f"p {name} {value}"] for value in DESCRIPTORS[name]} for name in names}
-        doubted = sorted(set(names) & set(HEADLINE), key=lambda name: max(chances[name].values()))
+        values = {name: row[name] for name in DESCRIPTORS if pd.notna(row.get(name))}
+        nodule = SonolexNodule([], [], 1, values, {}, scale=scales[row["fold"]], rest=row["rest"])
+        certainty = {name: max(row[f"p {name} {v}"] for v in DESCRIPTORS[name]) for name in HEADLINE if name in values}
+        doubted = sorted(certainty, key=certainty.__getitem__)
         for count in range(len(HEADLINE) + 1):
-            corrected = chances | certain({name: row[f"{name}_true"] for name in doubted[:count]})
-            steps.append(row | {"descriptors corrected": count, "category": models[row["fold"]].ranked(corrected)[0]})
+            truth = {name: row[f"{name}_true"] for name in doubted[:count] if pd.notna(row[f"{name}_true"])}
+            steps.append(row | {"descriptors corrected": count, "category": nodule.correct(**truth).category})
     if not steps:
         return pd.DataFrame()
     return summarise(pd.DataFrame(steps), ["descriptors corrected"], ["category quadratic kappa", "category accuracy"])

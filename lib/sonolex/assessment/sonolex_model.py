@@ -1,20 +1,20 @@
 """Our model from end to end: a scan's pixels in, described nodules out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sonolex.assessment.category import CategoryModel
-from sonolex.assessment.nodules import Nodule, size_in_mm
+from sonolex.assessment.nodules import Assessment, Nodule, SonolexNodule
+from sonolex.assessment.risk import RiskModel
+from sonolex.assessment.rules import without_round_orientation
 from sonolex.data.overlays import coloured
-from sonolex.data.scans import Scan
+from sonolex.data.panes import check_box, find_panes, pane_around
+from sonolex.data.scans import Box, Scan, inside
 from sonolex.lexicon import DESCRIPTORS
 from sonolex.models.locator import Candidate, Locator, Look
 from sonolex.models.readout import Readout
 
-Assessment = tuple[list[Nodule], float | None]  # and the scan's probability of malignancy
-FURTHER = 0.8  # the least confidence for a second or later nodule
+FURTHER = 0.8  # the least confidence for a second or later nodule of a view
 SMALLEST = 48  # pixels a side, below which a picture cannot hold a scan
 COLOURED = 0.4  # share of coloured tissue from which a picture is a photograph or an elastogram
 
@@ -24,46 +24,55 @@ class SonolexModel:
     locator: Locator
     readout: Readout
     gate: np.ndarray  # weights and bias on a picture's mean token, positive for a B-mode scan
-    category: CategoryModel | None
+    risk: RiskModel | None
     threshold: float
+    unfound: float  # the share of cancers among scans in which it finds nothing
+    phantoms: bool  # whether it learnt from nothing else
 
     def is_b_mode(self, scan: Scan, look: Look) -> bool:
-        left, top, right, bottom = look.area
-        step = max(min(right - left, bottom - top) // 128, 1)
-        tissue = np.ascontiguousarray(scan.rgb[top:bottom:step, left:right:step])
-        if min(look.grey.shape) < SMALLEST or look.grey[::4, ::4].std() < 2 or coloured(tissue).mean() > COLOURED:
+        tissue = inside(scan.rgb, look.pane.box)
+        step = max(min(tissue.shape[:2]) // 128, 1)
+        colour = coloured(np.ascontiguousarray(tissue[::step, ::step])).mean()
+        if min(look.grey.shape) < SMALLEST or look.grey[::4, ::4].std() < 2 or colour > COLOURED:
             return False
         return bool(look.tokens.mean((0, 1)) @ self.gate[:-1] + self.gate[-1] > 0)
 
-    def nodule(self, candidate: Candidate, pixel_mm: float | None = None) -> Nodule:
-        chances = self.readout.chances(self.readout.evidence(candidate.features))
-        malignant = chances.pop("malignant", None)
+    def views(self, scan: Scan, box: Box | None = None) -> tuple[list[Look], int]:
+        """The first pass over each B-mode pane, or over the one with a reader's box, and the number of other panes."""
+        panes = [] if scan.other_kind else find_panes(scan)
+        looks = [self.locator.look(scan.grey, pane) for pane in panes]
+        views = [look for look in looks if self.is_b_mode(scan, look)]
+        if box is None or not views:
+            return views, len(panes) - len(views)
+        check_box(box, pane := pane_around(box, [view.pane for view in views]), scan.grey)
+        return [view for view in views if view.pane == pane], 0
+
+    def nodule(self, candidate: Candidate) -> Nodule:
+        reading = self.readout.read(self.readout.evidence(candidate.features))
         box = [*candidate.outline.min(0).tolist(), *(candidate.outline.max(0) + 1).tolist()]
-        return Nodule(
+        printed = without_round_orientation(reading.values)
+        return SonolexNodule(
             box,
             candidate.outline.tolist(),
             candidate.confidence,
-            None if malignant is None else round(float(malignant[1]), 4),
-            {name: self.readout.decide(name, shares) for name, shares in chances.items()},
-            {name: dict(zip(DESCRIPTORS[name], shares.tolist(), strict=True)) for name, shares in chances.items()},
-            self.category,
-            size_in_mm(box, pixel_mm),
+            dict(reading.values),
+            {name: dict(zip(DESCRIPTORS[name], p.tolist(), strict=True)) for name, p in reading.chances.items()},
+            scale=self.risk,
+            rest=self.risk.rest(printed, reading.log_odds or 0) if self.risk else 0,
+            size_mm=candidate.pane.size_mm(box),
         )
 
-    def report(self, candidates: list[Candidate], pixel_mm: float | None = None) -> Assessment:
-        """The candidates that pass as nodules. The scan's probability is that of the most suspicious."""
-        best, *others = (self.nodule(candidate, pixel_mm) for candidate in candidates)
-        if best.confidence < self.threshold:  # the best guess then counts as far as it came towards being reported
-            return [], best.p_malignant and round(best.p_malignant * best.confidence / self.threshold, 4)
-        nodules = [best, *(nodule for nodule in others if nodule.confidence >= max(self.threshold, FURTHER))]
-        return nodules, best.p_malignant and max(nodule.p_malignant or 0 for nodule in nodules)
+    def report(self, views: list[list[Candidate]], other_panes: int = 0) -> Assessment:
+        """The candidates that pass as nodules, from each view's in falling confidence."""
+        further, nodules = max(self.threshold, FURTHER), list[Nodule]()
+        for best, *others in views:
+            if best.confidence >= self.threshold:
+                nodules += map(self.nodule, [best, *(other for other in others if other.confidence >= further)])
+        unfound = self.unfound if views and self.risk else None
+        return Assessment(sorted(nodules, key=lambda nodule: -nodule.confidence), unfound, len(views), other_panes)
 
-    def assess(self, scan: Scan, box: Sequence[float] | None = None) -> Assessment | None:
-        """None for a picture that is not a B-mode scan."""
-        look = self.locator.look(scan.grey)
-        if not self.is_b_mode(scan, look):
-            return None
-        if box is None:
-            return self.report(self.locator.candidates(look), scan.pixel_mm)
-        nodule = self.nodule(self.locator.in_box(look, np.array(box, float)), scan.pixel_mm)
-        return [nodule], nodule.p_malignant
+    def assess(self, scan: Scan, box: Box | None = None) -> Assessment:
+        views, other_panes = self.views(scan, box)
+        if box and views:
+            return Assessment([self.nodule(self.locator.in_box(views[0], np.array(box, float)))])
+        return self.report([self.locator.candidates(view) for view in views], other_panes)

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from sonolex.lexicon import CATEGORIES, NO_SUGGESTIVITY, REASSURING
+from sonolex.assessment.risk import Values, band
+from sonolex.lexicon import CATEGORIES, NO_SUGGESTIVITY
 
-NO_NODULE = "No nodule was found. This does not rule one out: the model misses some nodules, cancers among them."
-NOT_A_SCAN = "This picture does not look like a B-mode ultrasound scan, so it was not assessed."
+PHANTOM_MODEL = "This model learnt only from generated phantoms, so its answers mean nothing for a real scan."
+REST = "rest of the image"
 _PHRASES = {
     ("echogenicity", "complex"): "complex cystic and solid echo pattern",
     ("orientation", "not parallel"): "non-parallel orientation",
@@ -15,8 +16,6 @@ _PHRASES = {
     ("halo", "absent"): "absence of a halo",
 }
 _PATTERNS = {"echogenicity": "{} echo pattern", "posterior": "posterior {}", "suggestivity": "suggestion of {}"}
-
-Values = Mapping[str, str | None]
 
 
 def phrase(name: str, value: str | None) -> str:
@@ -34,7 +33,30 @@ def _listed(items: Sequence[str]) -> str:
 
 
 def percent(probability: float) -> str:
-    return "below 1%" if probability < 0.01 else "above 99%" if probability > 0.99 else f"{probability:.0%}"
+    """Rounded, but never down into a lower category."""
+    if not 0.01 <= probability <= 0.99:
+        return "below 1%" if probability < 0.01 else "above 99%"
+    shown = round(probability, 2)
+    return f"just over {shown:.0%}" if band(shown) != band(probability) else f"{shown:.0%}"
+
+
+def no_nodule(probability: float | None) -> str:
+    chance = "" if probability is None else f" The probability of malignancy is still {percent(probability)}."
+    return (
+        f"No nodule was found. This does not rule one out: the model misses some nodules, cancers among them.{chance}"
+    )
+
+
+def not_a_scan(header_kind: str | None) -> str:
+    if header_kind:
+        return f"Its DICOM header does not say ultrasound ({header_kind}), so this picture was not assessed."
+    return "This picture does not look like a B-mode ultrasound scan, so it was not assessed."
+
+
+def split_screen(views: int, other_panes: int) -> str:
+    several = f"The screen shows {views} views, each assessed alone, so one nodule may be listed more than once."
+    others = f"{other_panes} further pane(s) did not look like B-mode, and were not assessed."
+    return " ".join([several] * (views > 1) + [others] * (other_panes > 0))
 
 
 def appearance(values: Values, size_mm: Sequence[float] | None = None) -> str:
@@ -56,36 +78,32 @@ def appearance(values: Values, size_mm: Sequence[float] | None = None) -> str:
     return " ".join(sentences)
 
 
-def reasons(category: str, values: Values, contributions: Mapping[str, float], rule: tuple[str, str] | None) -> str:
-    opening = f"BI-RADS {category} ({CATEGORIES[category].assessment})"
-    if rule:
-        return f'{opening}, which the rule for "{rule[0]}" sets.'
+def named(category: str) -> str:
+    return f"BI-RADS {category} ({CATEGORIES[category].assessment})"
+
+
+def grounds(category: str, probability: float, values: Values, lifted_by: Sequence[str]) -> str:
+    """Why this category, for a model that reads it from the probability."""
+    chance = f"{named(category)}: the probability of malignancy is {percent(probability)}"
+    if lifted_by:
+        signs = _listed([phrase(name, values[name]) for name in lifted_by])
+        return f"{chance}, but the {signs} {'lifts' if len(lifted_by) == 1 else 'lift'} category 3 to 4A."
+    return f"{chance}, and the descriptors are those of a simple cyst." if category == "2" else f"{chance}."
+
+
+def reasons(values: Values, contributions: Mapping[str, float]) -> str:
+    """The three that raise the suspicion most, and the three that lower it most."""
     strongest = sorted(contributions, key=lambda name: -abs(contributions[name]))
     clauses = [
-        f"{verb} by the {_listed([phrase(name, values.get(name)) for name in names])}"
+        f"{verb} by {_listed([f'the {name if name == REST else phrase(name, values.get(name))}' for name in names])}"
         for verb, sign in (("raised", 1), ("lowered", -1))
         if (names := [name for name in strongest if sign * contributions[name] >= 0.15][:3])
     ]
-    return f"{opening}: suspicion is {', and '.join(clauses)}." if clauses else f"{opening}."
+    return f"Suspicion is {', and '.join(clauses)}." if clauses else ""
 
 
-def conclusion(category: str | None, probability: float | None, disagreement: bool) -> str:
-    chance = (
-        ""
-        if probability is None
-        else f"The probability of malignancy, read from the image, is {percent(probability)}. "
-    )
-    if category is None:
-        return chance.strip()
-    if disagreement and probability and category in REASSURING:
-        usual, implied = CATEGORIES[category], next(name for name, c in CATEGORIES.items() if probability <= c.ceiling)
-        return (
-            f"{chance}The two disagree, so do not take the category alone as reassurance: its usual management is "
-            f"{usual.management}, but that probability belongs to {implied}, which calls for "
-            f"{CATEGORIES[implied].management}."
-        )
-    warning = "The two disagree, and the more suspicious one should weigh more. " if disagreement else ""
-    return f"{chance}{warning}The category's usual management is {CATEGORIES[category].management}."
+def management(category: str) -> str:
+    return f"The category's usual management is {CATEGORIES[category].management}."
 
 
 def alternatives(category: str | None, changes: Sequence[Mapping[str, str]]) -> str:

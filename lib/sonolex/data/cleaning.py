@@ -6,20 +6,19 @@ import numpy as np
 import pandas as pd
 
 from sonolex.data.cohort import diagnosis, each
+from sonolex.data.curation import Curation
 from sonolex.data.duplicates import components, match_scans
 from sonolex.data.overlays import find_overlays
-from sonolex.data.scans import read_scan
-from sonolex.data.sheets import read_sheet
-from sonolex.errors import InputError
-from sonolex.spellings import squeeze
+from sonolex.data.scans import CODE, read_scan
 from sonolex.storage import code_version, digest, read_json, write_json
 
 COLUMNS = {"copies": "int", "group": "int", "overlays": "str", "train_only": "bool", "dropped": "str"}
+MOSTLY, NEARLY_ALL = 0.5, 0.75  # a source is evaluated with its marks above this share of it, or of one diagnosis
 
 
 def inspect_pixels(cohort: pd.DataFrame, cache: Path) -> tuple[pd.DataFrame, pd.Series]:
     """Matching pairs of scans and each scan's overlays, found from pixels alone."""
-    key = digest(list(cohort.digest), code_version("data/duplicates", "data/overlays", "data/scans"))
+    key = digest(list(cohort.digest), code_version("data/duplicates", "data/overlays", "data/panes", *CODE))
     file = cache / f"inspection-{key}.json"
     if not file.exists():
         overlays = each(lambda path: ", ".join(find_overlays(read_scan(path).rgb)) or None, cohort.path, "Overlays")
@@ -36,22 +35,23 @@ def link(scans: pd.Index, pairs: pd.DataFrame, *shared: pd.Series) -> pd.Series:
     return pd.Series(components(len(scans), map(scans.get_indexer, sets)), scans)
 
 
-def read_curation(data: Path, scans: pd.Index) -> pd.DataFrame:
-    """The user's `curation.csv`: scans that belong together, and scans to leave out."""
-    path = data / "curation.csv"
-    names = {name: name for name in ("source", "image", "group", "exclude")}
-    sheet, unknown = read_sheet(path, names) if path.exists() else ({}, [])
-    problems = [f"{path}: unknown column {heading!r}; use {', '.join(names)}" for heading in unknown]
-    rows = []
-    for number, cells in sheet.items():
-        scan = f"{cells.get('source')}/{cells.get('image')}".replace("\\", "/")
-        if scan not in scans:
-            problems.append(f"{path}, row {number}, columns source and image: there is no scan {scan!r}")
-        kept = squeeze(cells.get("exclude", "no")) in ("no", "n", "false", "0")
-        rows.append((scan, cells.get("group"), not kept))
-    if problems:
-        raise InputError("\n".join(problems))
-    return pd.DataFrame(rows, columns=["scan", "group", "exclude"]).astype({"exclude": bool}).set_index("scan")
+def _for_training_only(table: pd.DataFrame) -> pd.Series:
+    """Marked scans, except external ones and those of a source that could not be evaluated without them."""
+    marked = table.overlays.notna()
+    own = table.assign(marked=marked, kind=diagnosis(table).fillna(""))[table.dropped.isna() & ~table.external]
+    by_source, by_class = own.groupby("source").marked.mean(), own.groupby(["source", "kind"]).marked.mean()
+    needed = (by_source > MOSTLY) | (by_class.groupby("source").max() > NEARLY_ALL)
+    return marked & ~table.external & ~table.source.isin(needed.index[needed])
+
+
+def evaluated_with_marks(kept: pd.DataFrame) -> list[str]:
+    """A sentence for each source whose marked scans are not kept to training."""
+    marked = kept[kept.overlays.notna() & ~kept.train_only & ~kept.external].source.value_counts()
+    return [
+        f"{source} is evaluated with its marks, for {count} of its {(kept.source == source).sum()} scans carry some, "
+        "and too few of a diagnosis would be left without them. A model may be reading the marks."
+        for source, count in marked.items()
+    ]
 
 
 def clean(
@@ -59,7 +59,7 @@ def clean(
     pairs: pd.DataFrame,
     overlays: pd.Series,
     audit: pd.DataFrame,
-    curation: pd.DataFrame,
+    curation: Curation,
     simple_cysts_kept: float = 1.0,
     seed: int = 0,
 ) -> pd.DataFrame:
@@ -67,23 +67,22 @@ def clean(
     scans = cohort.index
     table = cohort.assign(
         copies=link(scans, pairs[pairs.is_copy], audit.copies),
-        group=link(scans, pairs, audit.copies, cohort.source + "/" + cohort.patient, curation.group),
-        overlays=overlays,
-        train_only=overlays.notna() | audit.marks.reindex(scans).notna(),
+        group=link(scans, pairs, audit.copies, cohort.source + "/" + cohort.patient, curation.groups),
+        overlays=overlays.mask(overlays.isna() & audit.marks.reindex(scans).notna(), "listed in the audit"),
         dropped=pd.Series(index=scans, dtype="str"),
     )
 
     def drop(which: pd.Series | np.ndarray, reason: str) -> None:
         table.loc[table.dropped.isna() & which, "dropped"] = reason
 
-    drop(scans.isin(curation.index[curation.exclude]), "excluded by curation.csv")
+    drop(scans.isin(curation.excluded), "excluded by curation.csv")
     classes = diagnosis(table).where(table.dropped.isna())
     drop(classes.groupby(table.copies).transform("nunique") > 1, "copies with conflicting labels")
     drop(audit.objection.reindex(scans).notna(), "axilla or needle, by the audit")
     # Of each set of copies, keep the one that is held out, has most labels, is unmarked and is largest.
-    merit = [table.external, cohort.notna().sum(axis=1), ~table.train_only, table.width * table.height]
+    merit = [table.external, cohort.notna().sum(axis=1), table.overlays.isna(), table.width * table.height]
     ranked = pd.concat(merit, axis=1, keys=range(4))[table.dropped.isna()].sort_values([0, 1, 2, 3], ascending=False)
     drop(table.copies[ranked.index].duplicated().reindex(scans, fill_value=False), "copy of a kept scan")
     cysts = table[table.simple_cyst & table.dropped.isna()]
     drop(scans.isin(cysts.sample(frac=1 - simple_cysts_kept, random_state=seed).index), "simple cyst, thinned")
-    return table
+    return table.assign(train_only=_for_training_only(table))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -10,7 +11,9 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from sonolex.data.scans import box_of, read_mask, read_scan
+from sonolex.data.masks import read_findings
+from sonolex.data.panes import pane_around
+from sonolex.data.scans import Scan, box_of, read_scan
 from sonolex.errors import InputError
 from sonolex.lexicon import DESCRIPTORS, FINDINGS
 from sonolex.storage import digest, file_digest
@@ -33,10 +36,22 @@ def each(function: Callable[[Any], Any], items: Iterable[Any], title: str) -> li
         return list(tqdm(pool.map(function, items), title, len(items), delay=2))
 
 
-def mask_orientation(mask: np.ndarray) -> str:
-    """Parallel if the long axis lies within 45° of the skin."""
+def mask_orientation(mask: np.ndarray, aspect: float = 1.0) -> str:
+    """Parallel if the long axis lies within 45° of the skin. `aspect` is a pixel's width over its height."""
     moments = cv2.moments(mask.astype(np.uint8))
-    return "parallel" if moments["mu20"] >= moments["mu02"] else "not parallel"
+    return "parallel" if moments["mu20"] * aspect**2 >= moments["mu02"] else "not parallel"
+
+
+def _findings(path: Path, scan: Scan, normal: bool) -> list[np.ndarray]:
+    """The findings in a mask file, if it fits its scan."""
+    mask, (height, width) = read_findings(path), scan.rgb.shape[:2]
+    if mask.shape != (height, width):
+        raise InputError(f"{path} is {mask.shape[1]} × {mask.shape[0]}, but its scan is {width} × {height}")
+    if mask.frames not in (1, scan.frames):
+        raise InputError(f"{path} has {mask.frames} frames, but its scan has {scan.frames}")
+    if bool(mask.findings) == normal:
+        raise InputError(f"{path} marks a nodule in a normal scan" if normal else f"{path} is empty")
+    return mask.findings
 
 
 def measure(row: dict[str, Any]) -> dict[str, Any]:
@@ -46,29 +61,26 @@ def measure(row: dict[str, Any]) -> dict[str, Any]:
         scan = read_scan(row["path"])
     except InputError as error:
         return row | {"problems": [("image", str(error))]}
+    if scan.other_kind or not scan.regions:
+        return row | {"problems": [("image", f"{row['path']}: its header says that it is no B-mode scan")]}
     height, width = scan.rgb.shape[:2]
     masks = {}
     for path in row.get("masks", []):
         try:
-            mask = read_mask(path)
-            if mask.shape != (height, width):
-                raise InputError(f"{path} is {mask.shape[1]} × {mask.shape[0]}, but its scan is {width} × {height}")
-            if mask.any() == row["normal"]:
-                raise InputError(f"{path} marks a nodule in a normal scan" if row["normal"] else f"{path} is empty")
-            if mask[:: max(height - 1, 1), :: max(width - 1, 1)].all():
-                raise InputError(f"{path} is bright in all four corners; a mask is a bright nodule on black")
-            if mask.any():
-                masks[str(path)] = mask
+            if found := _findings(path, scan, row["normal"]):
+                masks[str(path)] = found
         except InputError as error:
             row["problems"].append(("mask", str(error)))
-    boxes = [box_of(mask) for mask in masks.values()] or ([row["box"]] if "box" in row else [])
+    findings = [finding for found in masks.values() for finding in found]
+    boxes = [box_of(finding) for finding in findings] or ([row["box"]] if "box" in row else [])
     if boxes:
         left, top, right, bottom = boxes[0]
         if not (0 <= left < right <= width and 0 <= top < bottom <= height):
             row["problems"].append(("box", f"{boxes[0]} is not left, top, right, bottom inside {width} × {height}"))
         row |= dict(zip(BOX, boxes[0], strict=True))
-    if masks and "shape" in row and "orientation" not in row:
-        row |= {"orientation": mask_orientation(next(iter(masks.values()))), "orientation_from_mask": True}
+    if findings and "shape" in row and "orientation" not in row:
+        orientation = mask_orientation(findings[0], pane_around(boxes[0], scan.regions).aspect)
+        row |= {"orientation": orientation, "orientation_from_mask": True}
     return {"pixel_mm": scan.pixel_mm, **row} | {
         "path": str(row["path"]),
         "masks": "\n".join(masks) or None,

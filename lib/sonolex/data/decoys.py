@@ -50,6 +50,18 @@ def _haze(rng: np.random.Generator) -> np.ndarray:
     return 120 + 40 * _clouds(rng, [0, 1.5, 2, 3][rng.integers(4)])
 
 
+def _trace(rng: np.random.Generator) -> np.ndarray:
+    """A spectral Doppler trace: speckle between a baseline and the velocity of each heartbeat."""
+    beat = (np.arange(SIDE) * rng.uniform(1.5, 7) / SIDE + rng.random()) % 1
+    pulse = np.exp(-(((beat - 0.2) / rng.uniform(0.06, 0.25)) ** 2))
+    velocity = rng.uniform(0, 0.35) + rng.uniform(0.25, 0.6) * pulse
+    height = (rng.uniform(0.6, 1) - np.linspace(0, 1, SIDE))[:, None]
+    grain = cv2.resize(rng.uniform(0.25, 1, rng.integers(80, SIDE, 2)), (SIDE, SIDE))
+    flow = (height > 0) & (height < velocity)
+    trace = grain * np.where(flow, rng.uniform(120, 255), rng.uniform(0, 40) * rng.integers(2))
+    return trace[:: rng.choice([1, 1, -1])]
+
+
 @cache
 def _samples() -> list[np.ndarray]:
     """The two photographs that come with scikit-learn, and a CT and an MRI slice that come with pydicom."""
@@ -65,6 +77,6 @@ def _sample(rng: np.random.Generator) -> np.ndarray:
 
 
 def draw_decoy(rng: np.random.Generator, number: int) -> np.ndarray:
-    kinds = [_objects, _section, _document, _haze, _sample, _sample]
+    kinds = [_objects, _section, _document, _haze, _trace, _sample, _sample]
     picture = cv2.GaussianBlur(kinds[number % len(kinds)](rng).astype(np.float32), (0, 0), rng.uniform(0.3, 2))
     return picture.clip(0, 255).astype(np.uint8)

@@ -1,35 +1,15 @@
-"""Where our model looks: the tissue inside a scanner's screen, and a zoomed window on a nodule."""
+"""Where our model looks: a working copy of one pane, and a zoomed window on a nodule."""
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from sonolex.data.scans import Box
+from sonolex.data.scans import Box, Pane, Scan, inside
 
 WORKING_SIDE = 640  # larger scans are shrunk to this before anything else
 CONTEXT = 1.7  # a zoom's side, in lengths of its nodule
 SMALLEST_ZOOM = 0.22  # and at least this share of the scan's mean side
-
-
-def tissue_area(grey: np.ndarray) -> Box:
-    """The box of the largest speckled region, without the blank borders, panels and text around it."""
-    small = np.ones((3, 3), np.uint8)
-    speckled = (cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, small) > 0) & (grey > 2)
-    solid = cv2.morphologyEx(speckled.astype(np.uint8), cv2.MORPH_CLOSE, small)
-    solid = cv2.morphologyEx(solid, cv2.MORPH_OPEN, np.ones((25, 25), np.uint8))
-    outlines = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    areas = [cv2.contourArea(outline) for outline in outlines]
-    if not areas or max(areas) < 0.05 * grey.size:
-        return 0, 0, grey.shape[1], grey.shape[0]
-    parts = [outline for outline, area in zip(outlines, areas, strict=True) if area > 0.15 * max(areas)]
-    left, top, width, height = cv2.boundingRect(np.concatenate(parts))
-    # The gradient reaches one pixel into a blank border.
-    inner = grey[top : top + height, left : left + width]
-    columns, rows = (np.flatnonzero(np.ptp(inner, axis=axis)) for axis in (0, 1))
-    if not (len(columns) and len(rows)):
-        return left, top, left + width, top + height
-    return left + int(columns[0]), top + int(rows[0]), left + int(columns[-1]) + 1, top + int(rows[-1]) + 1
 
 
 def resize(picture: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -37,11 +17,18 @@ def resize(picture: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
 
 
-def working_copy(picture: np.ndarray, area: Box) -> np.ndarray:
-    left, top, right, bottom = area
-    scale = min(WORKING_SIDE / np.sqrt((right - left) * (bottom - top)), 1)
-    width, height = (max(round(side * scale), 1) for side in (right - left, bottom - top))
-    return resize(picture[top:bottom, left:right], width, height)
+def working_copy(grey: np.ndarray, pane: Pane) -> np.ndarray:
+    """A pane's tissue in square pixels."""
+    tissue = inside(grey, pane.box)
+    size = pane.stretch * tissue.shape[::-1]
+    width, height = (size * min(WORKING_SIDE / np.sqrt(size.prod()), 1)).round().clip(min=1).astype(int).tolist()
+    return resize(tissue, width, height)
+
+
+def in_square_pixels(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+    """The whole picture with oblong pixels stretched, and the factors that take a box there."""
+    stretch = scan.regions[0].stretch
+    return resize(scan.grey, *(stretch * scan.grey.shape[::-1]).round().astype(int).tolist()), np.tile(stretch, 2)
 
 
 class Window(NamedTuple):

@@ -1,9 +1,15 @@
-"""Detect what was burnt into a scan: colour maps, calipers and drawn regions."""
+"""Detect what was burnt into a scan's tissue: colour maps, calipers and drawn regions."""
 
 import cv2
 import numpy as np
 
+from sonolex.data.panes import tissue_area
+from sonolex.data.scans import inside
+
 KINDS = ["colour", "calipers", "region"]
+LEAST_COLOUR = 16  # pixels: two small coloured calipers
+RIM = 0.03  # of the tissue's mean side: how near its edge a logo or body marker comes
+LARGEST_EMBLEM = 0.16  # and how wide or high it may be
 
 
 def coloured(rgb: np.ndarray) -> np.ndarray:
@@ -43,7 +49,23 @@ def _drawn_region(grey: np.ndarray) -> bool:
     return False
 
 
+def _emblems(colour: np.ndarray) -> np.ndarray:
+    """Where the scanner's logo and body marker are: small patches of colour at the tissue's edge or in a corner."""
+    side, found = np.sqrt(colour.size), np.zeros_like(colour)
+    joined = cv2.dilate(colour.astype(np.uint8), np.ones((7, 7), np.uint8))
+    for left, top, width, height, _ in cv2.connectedComponentsWithStats(joined)[2][1:]:
+        across, down = min(left, colour.shape[1] - left - width), min(top, colour.shape[0] - top - height)
+        at_edge = min(across, down) < RIM * side and max(width, height) < LARGEST_EMBLEM * side
+        if at_edge or max(across + width, down + height) < LARGEST_EMBLEM * side:
+            found[top : top + height, left : left + width] = True
+    return found
+
+
 def find_overlays(rgb: np.ndarray) -> list[str]:
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-    found = (coloured(rgb).sum() >= 100, _crosses(grey) >= 1, _drawn_region(grey))
+    area = tissue_area(grey)
+    colour = coloured(np.ascontiguousarray(inside(rgb, area)))
+    tissue = ~_emblems(colour)
+    grey = inside(grey, area) * tissue
+    found = ((colour & tissue).sum() >= LEAST_COLOUR, _crosses(grey) >= 1, _drawn_region(grey))
     return [kind for kind, present in zip(KINDS, found, strict=True) if present]

@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from sonolex.data.cohort import each, measure, to_table
-from sonolex.data.manifest import find_manifest, read_manifest
-from sonolex.data.scans import list_scans
+from sonolex.data.folders import list_scans
+from sonolex.data.manifest import read_manifest
+from sonolex.data.sheets import find_sheet
 from sonolex.errors import InputError
 from sonolex.lexicon import CATEGORIES, NO_SUGGESTIVITY
 from sonolex.spellings import margin_labels, term
@@ -121,36 +122,36 @@ LOADERS: dict[str, Callable[[Path], Rows]] = {
 
 
 def load_sources(data: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
-    """The cohort of every source in a folder, each reader's labels, and what in it was not used.
+    """The cohort of every source in a folder, each reader's labels, and notes on what in it was not used.
 
     Every file is checked, and all problems are raised together.
     """
     rows: list[dict[str, Any]] = []
     problems: list[str] = []
     readings: list[dict[str, Any]] = []
-    unused = {}
-    for folder in [data] if find_manifest(data) else sorted(data.glob("[!.]*/")):
-        if manifest := find_manifest(folder):
+    notes = {}
+    for folder in [data] if find_sheet(data, "manifest") else sorted(data.glob("[!.]*/")):
+        if manifest := find_sheet(folder, "manifest"):
             # The prefix keeps private scans from ever passing for a public set of the same name.
             source = f"own-{folder.name}" if folder.name in LOADERS else folder.name
             read = read_manifest(manifest, source)
             rows, problems, readings = rows + read.scans, problems + read.problems, readings + read.readings
-            if read.unread:
-                unused[f"{folder.name}/{manifest.name}"] = f"its columns {', '.join(read.unread)}"
+            if read.notes:
+                notes[f"{folder.name}/{manifest.name}"] = "; ".join(read.notes)
         elif folder.name in LOADERS:
             try:
                 listed = list(LOADERS[folder.name](folder))
             except FileNotFoundError as error:
-                unused[folder.name] = str(error)
+                notes[folder.name] = f"not used: {error}"
                 continue
             for row in each(measure, listed, f"Reading {folder.name}"):
                 problems += [message for _, message in row["problems"]]
                 rows.append(row | {"source": folder.name, "image": Path(row["path"]).name})
         else:
-            unused[folder.name] = "not a known public set, and it has no manifest.csv or manifest.xlsx"
+            notes[folder.name] = "not used: it is no known public set, and has no manifest.csv or manifest.xlsx"
     if problems:
         raise InputError("\n".join([f"The data has {len(problems)} problem(s):", *problems]))
     if not rows:
-        reasons = [f"{name}: {reason}" for name, reason in unused.items()]
+        reasons = [f"{name}: {reason}" for name, reason in notes.items()]
         raise InputError("\n".join([f"No scans in {data}. Expected a manifest or one of {list(LOADERS)}.", *reasons]))
-    return to_table(rows), pd.DataFrame(readings), unused
+    return to_table(rows), pd.DataFrame(readings), notes

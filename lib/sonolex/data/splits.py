@@ -31,6 +31,19 @@ def protocol_splits(table: pd.DataFrame, *protocols: str) -> list[Split]:
     return [Split(p, int(r), int(f), table[f"{p}/{r}/{f}"]) for p, r, f in names if p in protocols]
 
 
+def why_no_split(cohort: pd.DataFrame, model: str) -> str:
+    """The reason to give when no split has enough located nodules in each of its parts."""
+    located = cohort[cohort.boxes.notna()]
+    if located.empty:
+        return f"{model} needs scans with masks or boxes, and this data has none."
+    usable = located[~located.group.isin(cohort.group[cohort.external])]
+    return (
+        f"{model} needs nodules with masks or boxes in its training, validation and test parts, and there are too few: "
+        f"of {len(located)}, {len(located) - len(usable)} are external or grouped with an external scan, and the "
+        f"others fall in {usable.group.nunique()} group(s), with {usable.train_only.sum()} for training only."
+    )
+
+
 def _lined_up(scans: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
     """The groups in random order within strata, so that taking every k-th one is a stratified draw."""
     strata = scans.source + "/" + diagnosis(scans).fillna("") + "/" + scans.category.fillna("")
@@ -71,6 +84,7 @@ def make_splits(cohort: pd.DataFrame, settings: Splits, seed: int) -> pd.DataFra
     for fold in range(5):
         add(f"five-fold/0/{fold}", usable, cohort.group.isin(groups[fold::5]), comparable)
     for fold, (_, scans) in enumerate(cohort.groupby(["source", "external"])):
-        add(f"external/0/{fold}", usable, pd.Series(cohort.index.isin(scans.index), cohort.index))
+        tested = pd.Series(cohort.index.isin(scans.index), cohort.index)
+        add(f"external/0/{fold}", usable, tested, evaluable=tested)
     add("final/0/0", usable, pd.Series(False, cohort.index))
     return pd.DataFrame(columns, cohort.index)

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import torch
 
-from sonolex.data.framing import Window, resize, tissue_area, working_copy
-from sonolex.data.scans import Box, box_of
+from sonolex.data.framing import Window, resize, working_copy
+from sonolex.data.scans import Box, Pane, box_of
 from sonolex.hardware import autocast
 from sonolex.models.measures import Features, largest_part, likely, measure, solid
 from sonolex.models.tokens import MaskHead, TokenEncoder, head_inputs, mask_size
@@ -20,27 +20,27 @@ class Candidate:
     outline: np.ndarray  # rows of x, y in the file's own pixels
     confidence: float
     features: Features
+    pane: Pane
 
 
 @dataclass
 class Look:
-    """The first pass over a scan."""
+    """The first pass over one pane of a scan."""
 
-    area: Box
-    grey: np.ndarray  # the working copy of that area
+    pane: Pane
+    grey: np.ndarray  # its working copy
     tokens: np.ndarray
     chances: np.ndarray  # of a nodule, for each pixel of the working copy
 
     @property
     def scale(self) -> np.ndarray:
-        return (np.array(self.area[2:]) - self.area[:2]) / self.grey.shape[::-1]
+        return np.subtract(self.pane.box[2:], self.pane.box[:2]) / self.grey.shape[::-1]
 
     def outline(self, mask: np.ndarray, origin: tuple[int, int] = (0, 0)) -> np.ndarray:
         """A mask whose corner lies at `origin` of the working copy, as a polygon in the file's own pixels."""
         points = cv2.approxPolyDP(largest_part(mask), 0.6, True)[:, 0] + origin
-        return ((points.clip(0, np.array(self.grey.shape[::-1]) - 1) + 0.5) * self.scale + self.area[:2]).astype(
-            np.int32
-        )
+        centres = points.clip(0, np.array(self.grey.shape[::-1]) - 1) + 0.5
+        return (centres * self.scale + self.pane.box[:2]).astype(np.int32)
 
     def regions(self) -> list[np.ndarray]:
         """The regions that may be nodules, largest first. There is always one."""
@@ -73,11 +73,10 @@ class Locator:
             return (tokens[0].astype(np.float32) + tokens[1, :, ::-1]) / 2, (chances[0] + chances[1, :, ::-1]) / 2
         return tokens[0].astype(np.float32), chances[0]
 
-    def look(self, grey: np.ndarray) -> Look:
-        area = tissue_area(grey)
-        working = working_copy(grey, area)
+    def look(self, grey: np.ndarray, pane: Pane) -> Look:
+        working = working_copy(grey, pane)
         tokens, chances = self._segment(self.finder, resize(working, self.scan_size, self.scan_size))
-        return Look(area, working, tokens, resize(chances, *working.shape[::-1]))
+        return Look(pane, working, tokens, resize(chances, *working.shape[::-1]))
 
     def _zoom(self, look: Look, box: Box, first: np.ndarray, confine: bool = False) -> Candidate:
         """Outline and measure what `first`, a map of chances over the working copy, points at."""
@@ -87,12 +86,12 @@ class Locator:
         both = (second + 1e-6) * first if confine else (second + first) / 2
         mask = solid(both)
         features = measure(look.grey, window, chances, tokens, look.tokens)
-        return Candidate(look.outline(mask, window[:2]), float(both[mask].mean()), features)
+        return Candidate(look.outline(mask, window[:2]), float(both[mask].mean()), features, look.pane)
 
     def in_box(self, look: Look, box: np.ndarray) -> Candidate:
         """The nodule in a reader's own box, given in the file's pixels."""
         size = np.array(look.grey.shape[::-1])
-        corners = (box.reshape(2, 2) - look.area[:2]) / look.scale
+        corners = (box.reshape(2, 2) - look.pane.box[:2]) / look.scale
         left, top = low = corners[0].clip(0, size - 1).astype(int)
         right, bottom = np.ceil(corners[1]).clip(low + 1, size).astype(int)
         inside = np.zeros(look.grey.shape, np.float32)

@@ -5,7 +5,7 @@ few measures that a radiologist would look at for it.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,14 @@ def standardise(values: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np.
     return ((values - mean) / spread).clip(-4, 4)
 
 
+class Reading(NamedTuple):
+    """Of the outputs that had labels to learn from."""
+
+    values: dict[str, str]
+    chances: dict[str, np.ndarray]
+    log_odds: float | None  # of malignancy, from the pixels alone
+
+
 @dataclass
 class Readout:
     arrays: dict[str, np.ndarray]
@@ -37,14 +45,13 @@ class Readout:
         scores = standardise(tokens, a["token mean"], a["token spread"]) @ a["score weights"] + a["score bias"]
         return np.concatenate([scores, standardise(measures, a["measure mean"], a["measure spread"])])
 
-    def chances(self, evidence: np.ndarray) -> dict[str, np.ndarray]:
-        """Probabilities for each output that had labels to learn from."""
-        found = {}
-        for name in [name for name in (*DESCRIPTORS, "malignant") if f"{name} weights" in self.arrays]:
-            logits = self.arrays[f"{name} weights"] @ evidence + self.arrays[f"{name} bias"]
-            odds = np.exp(logits - logits.max())
-            found[name] = odds / odds.sum()
-        return found
+    def read(self, evidence: np.ndarray) -> Reading:
+        learnt = [name for name in (*DESCRIPTORS, "malignant") if f"{name} weights" in self.arrays]
+        logits = {name: self.arrays[f"{name} weights"] @ evidence + self.arrays[f"{name} bias"] for name in learnt}
+        log_odds = float(np.diff(logits.pop("malignant"))[0]) if "malignant" in logits else None
+        odds = {name: np.exp(each - each.max()) for name, each in logits.items()}
+        chances = {name: each / each.sum() for name, each in odds.items()}
+        return Reading({name: self.decide(name, each) for name, each in chances.items()}, chances, log_odds)
 
     def decide(self, name: str, chances: np.ndarray) -> str:
         """The value to report. Rare values get a lower bar, or they would never be named."""

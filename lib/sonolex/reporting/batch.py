@@ -1,24 +1,49 @@
-"""Describe many files, and write each result as it comes, so that memory does not grow with their number."""
+"""Describe many files, pass each result on as it comes, and account for all that was not described."""
 
-import csv
 import json
+import os
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
-from html import escape
 from pathlib import Path
 from typing import TextIO
 
 from tqdm import tqdm
 
 from sonolex.assessment.bundle import load_bundle
-from sonolex.data.scans import SUFFIXES, is_dicom, list_scans
+from sonolex.data.folders import Entry, survey
 from sonolex.errors import InputError
 from sonolex.lexicon import DISCLAIMER
-from sonolex.reporting.description import CSV_COLUMNS, describe
-from sonolex.reporting.html import render
-from sonolex.reporting.spreadsheet import as_text
-from sonolex.storage import replacing
+from sonolex.reporting.description import describe
+from sonolex.reporting.outputs import Output, Table, WebPage
+
+
+def _say(text: str, stream: TextIO) -> bool:
+    """Returns whether anyone was still reading."""
+    try:
+        tqdm.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding), stream)
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return False
+    return True
+
+
+def _gather(paths: Sequence[Path]) -> tuple[list[Path], dict[str, list[Path]]]:
+    """What to read, and by its reason what to pass over. A file that is named is always read."""
+    entries = [entry for path in paths for entry in (path.is_dir() and list(survey(path))) or [Entry(path)]]
+    passed_over: dict[str, list[Path]] = {}
+    for entry in entries:
+        if entry.passed_over:
+            passed_over.setdefault(entry.passed_over, []).append(entry.path)
+    return [entry.path for entry in entries if not entry.passed_over] or list(paths), passed_over
+
+
+def _account(described: int, failed: int, left: dict[str, list[Path]]) -> None:
+    for reason, paths in left.items():
+        _say("\n  ".join([f"Passed over, {reason} ({len(paths)}):", *map(str, paths)]), sys.stderr)
+    if failed or left:
+        passed_over = sum(map(len, left.values()))
+        _say(f"{described} described, {failed} failed, {passed_over} passed over.", sys.stderr)
 
 
 def describe_files(
@@ -30,49 +55,38 @@ def describe_files(
     html_file: Path | None = None,
 ) -> int:
     """Returns the number of files and folders that could not be described. Each is named on standard error."""
-    for target in filter(None, (csv_file, html_file)):
-        if target.is_dir() or target.suffix.lower() in SUFFIXES or (target.exists() and is_dicom(target)):
-            raise InputError(f"{target} is a folder or a picture. Name a file for the results.")
-    if csv_file and csv_file == html_file:
+    if csv_file and html_file and csv_file.resolve() == html_file.resolve():
         raise InputError("--csv and --html name the same file.")
-    files = [file for path in paths for file in (path.is_dir() and list_scans(path)) or [path]]
+    files, left = _gather(paths)
+    outputs: list[Output] = [kind(path) for kind, path in ((Table, csv_file), (WebPage, html_file)) if path]
     load_bundle(model)
-    quiet, failures = not as_json and bool(csv_file or html_file), 0
-    with ExitStack() as stack:
-
-        def writing(path: Path, encoding: str) -> TextIO:
-            partial = stack.enter_context(replacing(path))
-            return stack.enter_context(partial.open("w", encoding=encoding, errors="backslashreplace", newline=""))
-
-        # The byte-order mark makes Excel read the file as UTF-8.
-        table = csv_file and csv.DictWriter(writing(csv_file, "utf-8-sig"), CSV_COLUMNS, extrasaction="ignore")
-        page = html_file and writing(html_file, "utf-8")
-        head, tail = render("descriptions.html", title="Described scans").split("<!-- scans -->")
-        if table:
-            table.writeheader()
-        if page:
-            page.write(head)
-        for file in tqdm(files, unit="scan", delay=2, disable=None if quiet or not sys.stdout.isatty() else True):
+    printing, described, failed, finished = as_json or not outputs, 0, 0, False
+    try:
+        for file in tqdm(files, unit="scan", delay=2, disable=(printing and sys.stdout.isatty()) or None):
             try:
                 if file.is_dir():
-                    raise InputError(f"{file}: the folder has no scans")
+                    raise InputError(f"{file}: the folder has no scans that can be read")
                 description = describe(file, model, box)
             except InputError as error:
-                tqdm.write(str(error), sys.stderr)
-                failures += 1
-                rows, section = (
-                    [{"image": str(file), "text": str(error)}],
-                    f"<p class='notice warning'>{escape(str(error))}</p>",
-                )
+                _say(str(error), sys.stderr)
+                failed += 1
+                for output in outputs:
+                    output.add_failure(file, str(error))
+                continue
+            for output in outputs:
+                output.add(description)
+            if description.assessed:
+                described += 1
             else:
-                if not quiet:
-                    print(json.dumps(description.to_dict()) if as_json else f"{description}\n", flush=True)
-                rows, section = description.csv_rows() if table else [], description.html() if page else ""
-            if table:
-                table.writerows({name: as_text(cell) for name, cell in row.items()} for row in rows)
-            if page:
-                page.write(section)
-        if page:
-            page.write(tail)
-    print(DISCLAIMER, file=sys.stderr if as_json else sys.stdout)
-    return failures
+                left.setdefault("not a B-mode scan", []).append(file)
+            if printing:
+                printing = _say(json.dumps(description.to_dict()) if as_json else f"{description}\n", sys.stdout)
+            if not printing and not outputs:
+                return failed
+        finished = True
+    finally:
+        for notice in filter(None, [output.save(finished) for output in outputs]):
+            _say(notice, sys.stderr)
+    _account(described, failed, left)
+    _say(DISCLAIMER, sys.stderr if as_json else sys.stdout)
+    return failed

@@ -1,6 +1,7 @@
 """`describe`, and its result as text, JSON, CSV rows and HTML."""
 
 import base64
+import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,10 +12,10 @@ import cv2
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from sonolex.assessment import text
 from sonolex.assessment.bundle import load_bundle
-from sonolex.assessment.nodules import Nodule
-from sonolex.assessment.text import NO_NODULE, NOT_A_SCAN, percent
-from sonolex.data.scans import Scan, from_array, read_scan
+from sonolex.assessment.nodules import Assessment, Nodule
+from sonolex.data.scans import Box, Scan, from_array, read_scan
 from sonolex.errors import InputError
 from sonolex.lexicon import DESCRIPTORS, DISCLAIMER
 from sonolex.reporting.html import render
@@ -29,22 +30,40 @@ class Description:
     """What was found in one scan."""
 
     image: str
-    nodules: list[Nodule]  # in falling confidence
-    p_malignant: float | None
-    assessed: bool  # false for a picture that is not a B-mode scan
+    assessment: Assessment
+    phantom_model: bool
     scan: Scan = field(repr=False, compare=False)
 
     @property
-    def note(self) -> str:
-        finding = NOT_A_SCAN if not self.assessed else "" if self.nodules else NO_NODULE
-        clip = f"Only frame {self.scan.frames // 2 + 1} of {self.scan.frames} was read." if self.scan.frames > 1 else ""
-        return f"{finding} {clip}".strip()
+    def nodules(self) -> list[Nodule]:
+        return self.assessment.nodules
 
-    def correct(self, nodule: int = 0, **values: str) -> "Description":
-        """A copy in which one nodule has these descriptors, such as `margin="spiculated"`, and a new category."""
+    @property
+    def p_malignant(self) -> float | None:
+        return self.assessment.p_malignant
+
+    @property
+    def assessed(self) -> bool:
+        """False for a picture that is not a B-mode scan."""
+        return self.assessment.views > 0
+
+    @property
+    def note(self) -> str:
+        if not self.assessed:
+            notes = [text.not_a_scan(self.scan.other_kind)]
+        else:
+            notes = [] if self.nodules else [text.no_nodule(self.p_malignant)]
+            notes.append(text.split_screen(self.assessment.views, self.assessment.other_panes))
+        if self.scan.frames > 1:
+            notes.append(f"Only frame {self.scan.frames // 2 + 1} of {self.scan.frames} was read.")
+        return " ".join(filter(None, [*notes, text.PHANTOM_MODEL if self.phantom_model else ""]))
+
+    def correct(self, nodule: int = 0, **values: str | None) -> "Description":
+        """A copy in which one nodule has these descriptors, such as `margin="spiculated"`, and all that follows."""
         if not 0 <= nodule < len(self.nodules):
             raise InputError(f"There is no nodule {nodule}: this scan has {len(self.nodules)}, counted from 0.")
-        return replace(self, nodules=[n.correct(**values) if i == nodule else n for i, n in enumerate(self.nodules)])
+        nodules = [each.correct(**values) if i == nodule else each for i, each in enumerate(self.nodules)]
+        return replace(self, assessment=self.assessment._replace(nodules=nodules))
 
     def to_dict(self) -> dict[str, Any]:
         nodules = [nodule.to_dict() for nodule in self.nodules]
@@ -67,7 +86,7 @@ class Description:
             f"Nodule {number}, box {nodule.box}, confidence {nodule.confidence:.2f}. {nodule.text}"
             for number, nodule in enumerate(self.nodules, start=1)
         ]
-        wrapped = [textwrap.indent(textwrap.fill(text, 96), "  ") for text in (*paragraphs, self.note) if text]
+        wrapped = [textwrap.indent(textwrap.fill(part, 96), "  ") for part in (*paragraphs, self.note) if part]
         return "\n".join([self.image, *wrapped])
 
     def html(self, standalone: bool = False) -> str:
@@ -76,7 +95,7 @@ class Description:
         shown = cv2.resize(self.scan.rgb[..., ::-1], [max(round(side * scale), 1) for side in (width, height)])
         jpeg = base64.b64encode(cv2.imencode(".jpg", shown, [cv2.IMWRITE_JPEG_QUALITY, 85])[1]).decode()
         picture = {"width": width, "height": height, "jpeg": jpeg}
-        return render("description.html", description=self, standalone=standalone, percent=percent, **picture)
+        return render("description.html", description=self, standalone=standalone, percent=text.percent, **picture)
 
     def _repr_html_(self) -> str:
         return self.html(standalone=True)
@@ -96,8 +115,15 @@ def describe(
     height, width = scan.rgb.shape[:2]
     if box is not None and not (len(box) == 4 and 0 <= box[0] < box[2] <= width and 0 <= box[1] < box[3] <= height):
         raise InputError(f"{name}: the box {list(box)} is not left, top, right, bottom inside {width} × {height}")
-    # NumPy's threads would spin on after each small product, and halve the speed of the encoder's.
-    with _THREADS.limit(limits=1, user_api="blas"):
-        assessment = load_bundle(model).assess(scan, box)
-    nodules, probability = assessment or ([], None)
-    return Description(name, nodules, probability, assessment is not None, scan)
+    loaded = load_bundle(model)
+    try:
+        # NumPy's threads would spin on after each small product, and halve the speed of the encoder's.
+        with _THREADS.limit(limits=1, user_api="blas"):
+            assessment = loaded.assess(scan, None if box is None else _whole_pixels(box))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    return Description(name, assessment, loaded.phantoms, scan)
+
+
+def _whole_pixels(box: Sequence[float]) -> Box:
+    return math.floor(box[0]), math.floor(box[1]), math.ceil(box[2]), math.ceil(box[3])

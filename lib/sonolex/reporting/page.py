@@ -26,10 +26,16 @@ NAMES = {"breast": "BrEaST", "busi": "BUSI", "busbra": "BUS-BRA", "dataset-b": "
 class Page:
     def __init__(self, run: Run) -> None:
         self.run, self.sources = run, list(run.record.get("data", []))
+        self.phantoms, self.profile = run.phantoms, run.label
         sns.set_theme("paper", "ticks", "colorblind", font_scale=1.05, rc={"text.parse_math": False})
         plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False})
-        notice = f"{PHANTOMS} {DISCLAIMER}" if run.data is None else DISCLAIMER
+        notice = f"{PHANTOMS} {DISCLAIMER}" if self.phantoms else DISCLAIMER
         self._show({"text/html": f"<p><b>{notice}</b></p>"}, kind="notice")
+
+    def about(self, scans: pd.DataFrame, simple_cysts_kept: float | None = None) -> None:
+        """Name these scans in the captions that follow, before they are the run's cohort."""
+        self.sources, self.phantoms = list(scans.source.unique()), self.run.are_phantoms(scans)
+        self.profile = self.run.label_with(simple_cysts_kept)
 
     def _show(self, bundle: dict[str, str], **about: Any) -> None:
         display(bundle, raw=True, metadata={"sonolex": about})
@@ -39,8 +45,8 @@ class Page:
             return "Data, protocol and readers: those of the works named."
         sources = [source for source in self.sources if source in about] or self.sources
         names = ", ".join(NAMES.get(source, source) for source in sources) or "none read yet"
-        data = f"PHANTOMS ({names})" if self.run.data is None else names
-        return f"Data: {data}. Protocol: {protocol}. Profile: {self.run.profile.name}."
+        data = f"PHANTOMS ({names})" if self.phantoms else names
+        return f"Data: {data}. Protocol: {protocol}. Profile: {self.profile}."
 
     def say(self, text: str, private: bool = False) -> None:
         self._show({"text/html": f"<p>{escape(text)}</p>", "text/plain": text}, kind="text", private=private)
@@ -73,14 +79,14 @@ class Page:
     def figure(
         self, figure: Figure | None, name: str, title: str, protocol: str = "none", private: bool = False
     ) -> None:
-        """A figure that shows scans is always private, unless they are phantoms."""
+        """A figure that shows a picture is always private."""
         if figure is None:
             return self.say(f"{title}: nothing to show, as this data has no such scans or labels.")
         figure.suptitle(title, fontweight="bold", x=0.01, ha="left", wrap=True)
         figure.supxlabel(self._origin(protocol), x=0.01, ha="left", fontsize=8, color="0.35")
         figure.savefig(raw := io.BytesIO(), dpi=110)
         picture = Image.open(raw).convert("RGB")
-        private = private or any(axes.images for axes in figure.axes)
+        private = private or any(part.images for part in (figure, *figure.axes))
         (picture if private else picture.quantize(dither=Image.Dither.NONE)).save(png := io.BytesIO(), "PNG")
         bundle = {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": title}
         return self._show(bundle, kind="figure", name=name, private=private)

@@ -5,18 +5,16 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import nbformat
 import pandas as pd
-from nbconvert.filters.markdown_mistune import markdown2html_mistune
-from pygments import highlight
 from pygments.formatters import HtmlFormatter
-from pygments.lexers import PythonLexer
 
 from sonolex.errors import InputError
+from sonolex.reporting.blocks import Disclosure, read_page
 from sonolex.reporting.html import render
 from sonolex.reporting.page import PHANTOMS
 from sonolex.reporting.spreadsheet import as_text
 from sonolex.run import FORMAT
+from sonolex.run import MARKER as RUN_MARKER
 from sonolex.storage import check_format, check_ours, read_json, replacing, write_json
 
 MARKER = "site.json"
@@ -30,54 +28,14 @@ CREDITS = {
     "busis": "BUSIS, under its owners' licence agreement.",
 }
 OPEN_SOURCES = ("breast", "busi", "busbra")  # their file names are public already
-
-HIDDEN = {"parameters", "injected-parameters", "papermill-error-cell-tag"}  # cells with these tags hold local paths
-
-Block = dict[str, Any]
-
-
-def _output(output: Any, everything: bool) -> Block | None:
-    """Unless everything is asked for, only what a Page showed as public passes."""
-    if output.output_type == "error":
-        return {"kind": "note", "text": f"The rest of this page was not run. {output.evalue}"}
-    about, data = output.get("metadata", {}).get("sonolex", {}), output.get("data", {})
-    if about.get("kind") == "notice" or not data or "application/vnd.jupyter.widget-view+json" in data:
-        return None
-    if not everything and (not about or about["private"]):
-        what = f"“{data['text/plain']}”" if about.get("kind") == "figure" else "an output"
-        instead = f" Its report reads: {about['instead']}" if "instead" in about else ""
-        return {"kind": "note", "text": f"Left out, as it may show scans or their names: {what}.{instead}"}
-    if "image/png" in data:
-        return {**about, "kind": "figure", "png": data["image/png"], "text": data.get("text/plain", "")}
-    if "text/html" in data:
-        return {"kind": "html", **about, "html": data["text/html"], "data": data}
-    return {"kind": "note", "text": data.get("text/plain", "")}
-
-
-def _page(path: Path, everything: bool) -> dict[str, Any]:
-    blocks: list[Block] = []
-    cells = [cell for cell in nbformat.read(path, 4).cells if not HIDDEN & set(cell.metadata.get("tags", []))]
-    for cell in cells:
-        if cell.cell_type == "markdown":
-            blocks.append({"kind": "html", "html": markdown2html_mistune(cell.source)})
-        elif cell.cell_type == "code":
-            blocks.append({"kind": "code", "html": highlight(cell.source, PythonLexer(), HtmlFormatter())})
-            blocks += [block for output in cell.outputs if (block := _output(output, everything))]
-            if any(output.output_type == "error" for output in cell.outputs):
-                break
-    title, _, summary = cells[0].source.partition("\n\n")
-    return {"name": path.stem, "title": title.lstrip("# "), "summary": markdown2html_mistune(summary), "blocks": blocks}
+PHANTOM_SOURCES = ("phantom-a", "phantom-b")
 
 
 def _write(
-    folder: Path, notebooks: Path, record: dict[str, Any], predictions: pd.DataFrame | None, whole: bool
+    folder: Path, notebooks: Path, record: dict[str, Any], predictions: pd.DataFrame | None, disclosure: Disclosure
 ) -> None:
-    pages = [_page(path, whole or record["phantoms"]) for path in sorted(notebooks.glob("*.ipynb"))]
-    shared = {
-        "pages": pages,
-        "phantoms": record["phantoms"] and PHANTOMS,
-        "css": HtmlFormatter().get_style_defs(".highlight"),
-    }
+    pages = [read_page(path, disclosure, record["phantoms"]) for path in sorted(notebooks.glob("*.ipynb"))]
+    shared = {"pages": pages, "css": HtmlFormatter().get_style_defs(".highlight")}
     files = {f"{page['name']}.html": render("page.html", **shared, **page).encode() for page in pages}
     blocks = [block for page in pages for block in page["blocks"] if "name" in block]
     for block in blocks:
@@ -90,6 +48,7 @@ def _write(
         "index.html",
         **shared,
         title="Study",
+        phantoms=record["phantoms"] and PHANTOMS,
         record=record,
         predictions=predictions is not None,
         blocks=[block for block in blocks if block["name"].startswith("headline")],
@@ -107,7 +66,12 @@ def write_report(report: Path, notebooks: Path, record: dict[str, Any], predicti
     """The run's own report, with scans. It keeps its notebooks, so that it can be published whatever runs later."""
     with replacing(report) as partial:
         shutil.copytree(notebooks, partial / "notebooks")
-        _write(partial, notebooks, record, predictions, whole=True)
+        _write(partial, notebooks, record, predictions, "everything")
+
+
+def _is_executed_notebook(path: Path) -> bool:
+    """As a report keeps them, with every scan and path. They come along when a report is copied."""
+    return path.suffix == ".ipynb" and path.is_file() and b'"papermill": {' in path.read_bytes()
 
 
 def publish(run: Path, site: Path, with_scans: bool = False) -> None:
@@ -115,23 +79,25 @@ def publish(run: Path, site: Path, with_scans: bool = False) -> None:
     report = run / "report"
     if not (report / MARKER).exists():
         raise InputError(f"{run} has no finished report. Run `sonolex reproduce --out {run}` first.")
-    if site.resolve().is_relative_to(report.resolve()):
-        raise InputError(f"{site} is the run's own report. Name another folder.")
+    target = site.resolve()
+    if target.is_relative_to(report.resolve()) or (target.name == "report" and (target.parent / RUN_MARKER).exists()):
+        raise InputError(f"{site} is a run's own report. Name another folder.")
     check_ours(site, MARKER)
     record, predictions = read_json(report / MARKER), None
     check_format(record["format"], FORMAT, run)
     record["settings"] |= {"weights": sorted(record["settings"]["weights"]), "compute": None}  # they hold local paths
     if (report / PREDICTIONS).exists():
         predictions = pd.read_csv(report / PREDICTIONS, dtype=str, keep_default_na=False)
-        if not (with_scans or record["phantoms"]):
-            private = predictions.image[~predictions.source.isin(OPEN_SOURCES)]
+        if not with_scans:
+            private = predictions.image[~predictions.source.isin(OPEN_SOURCES + PHANTOM_SOURCES * record["phantoms"])]
             predictions.loc[private.index, "image"] = [f"scan-{number + 1}" for number in pd.factorize(private)[0]]
     ours = read_json(site / MARKER)["files"] if (site / MARKER).exists() else []
 
     def written(folder: str, names: list[str]) -> list[str]:
-        return [name for name in names if (Path(folder) / name).relative_to(site).as_posix() in ours]
+        paths = [Path(folder) / name for name in names]
+        return [path.name for path in paths if path.relative_to(site).as_posix() in ours or _is_executed_notebook(path)]
 
-    with replacing(site.resolve()) as partial:
+    with replacing(target) as partial:
         if ours:
             shutil.copytree(site, partial, symlinks=True, ignore=written)
-        _write(partial, report / "notebooks", record, predictions, with_scans)
+        _write(partial, report / "notebooks", record, predictions, "scans" if with_scans else "public")

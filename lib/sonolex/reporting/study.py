@@ -14,9 +14,10 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
-from sonolex.errors import StudyError
+from sonolex.errors import InputError, StudyError
+from sonolex.reporting.seals import is_outdated
 from sonolex.reporting.site import write_report
-from sonolex.run import OWNER, Run
+from sonolex.run import CLEANING, OWNER, Run
 from sonolex.storage import SCRATCH, study_files
 
 RESULTS = "09_results"
@@ -58,20 +59,26 @@ def execute(notebook: Path, executed: Path, parameters: dict[str, str]) -> str |
 
 def reproduce(run: Run, profile: Path) -> Path:
     """Regenerate every table and figure. Returns the report's index."""
+    notebooks = sorted(notebook_folder().glob("[0-9]*.ipynb"))
+    if outdated := next(filter(is_outdated, notebooks), None):
+        raise InputError(
+            f"{outdated} was copied from Sonolex 0.1.0. Run `sonolex copy NEW_FOLDER`, and carry your edits over."
+        )
     with run.lock():
         for leftover in [*run.folder.glob(f"{SCRATCH}*"), *run.folder.glob(f"*/{SCRATCH}*")]:
             shutil.rmtree(leftover, ignore_errors=True)
-        for name in ("executed", "results"):
-            shutil.rmtree(run.folder / name, ignore_errors=True)
-            (run.folder / name).mkdir()
+        shutil.rmtree(run.folder / "executed", ignore_errors=True)
+        (run.folder / "executed").mkdir()
         parameters = {"profile": str(profile), "data": str(run.data or ""), "out": str(run.folder)}
         os.environ[OWNER] = str(run.folder)
         try:
-            for notebook in sorted(notebook_folder().glob("[0-9]*.ipynb")):
+            for notebook in notebooks:
                 print(notebook.stem, flush=True)
                 start = time.monotonic()
                 reason = execute(notebook, run.folder / "executed" / notebook.name, parameters)
                 print(f"  not run in full: {reason}" if reason else f"  done in {time.monotonic() - start:.0f} s")
+                if notebook.stem == CLEANING:  # it has set aside all results that the others will not make again
+                    shutil.rmtree(run.folder / "results", ignore_errors=True)
         finally:
             del os.environ[OWNER]
         predictions = run.load(RESULTS) if run.has(RESULTS) else None

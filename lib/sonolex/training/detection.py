@@ -14,8 +14,8 @@ from torchvision.ops import box_iou
 from tqdm import tqdm
 
 from sonolex.data.cohort import BOX, all_boxes, fingerprint
-from sonolex.data.scans import read_scan
-from sonolex.data.splits import Split
+from sonolex.data.scans import CODE, read_scan
+from sonolex.data.splits import Split, why_no_split
 from sonolex.errors import NotRun
 from sonolex.hardware import device
 from sonolex.profile import Profile
@@ -30,7 +30,7 @@ def detection_split(run: Run) -> Split:
     for split in run.splits("test")[:1]:
         if all(run.cohort.boxes[split.scans(role)].notna().any() for role in ("train", "validation", "test")):
             return split.within(located)
-    raise NotRun("YOLO needs scans with masks or boxes in its training, validation and test parts.")
+    raise NotRun(why_no_split(run.cohort, "YOLO"))
 
 
 def hits(found: pd.DataFrame, cohort: pd.DataFrame, overlap: float = 0.5) -> pd.Series:
@@ -97,7 +97,7 @@ def detector_job(run: Run) -> Job:
     cohort = run.cohort.loc[split.roles.index]
     weights = profile.weights.get("yolo")
     key = [profile.yolo.model_dump(), profile.seed, weights and file_digest(weights), fingerprint(cohort)]
-    key += [list(split.roles), code_version("models/yolo", "training/detection", "data/scans")]
+    key += [list(split.roles), code_version("models/yolo", "training/detection", *CODE)]
     return Job.keyed(run, "yolo", key, partial(_train, cohort, split, profile))
 
 

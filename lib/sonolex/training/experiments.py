@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from sonolex.data.cohort import BOX, fingerprint
-from sonolex.data.splits import Split
+from sonolex.data.splits import Split, why_no_split
 from sonolex.errors import NotRun
 from sonolex.hardware import autocast, device
 from sonolex.lexicon import FINDINGS
@@ -122,7 +122,7 @@ def train_models(run: Run, names: Iterable[str], protocols: Iterable[str], requi
     splits = [split.within(located) for split in run.splits(*protocols)]
     splits = [split for split in splits if split.roles.nunique() == 3]
     if required and not splits:
-        raise NotRun("No split has nodules with a mask or box in its training, validation and test parts.")
+        raise NotRun(why_no_split(run.cohort, "This model"))
     jobs: dict[tuple[str, str, int, int], Job] = {}
     not_run = {}
     for name in names:
@@ -155,7 +155,7 @@ def kept_job(run: Run, name: str) -> Job:
     inputs = inputs_for(run, name)
     splits = [split.within(inputs.scans.index) for split in run.splits("test") if split.name == KEPT]
     if not splits or splits[0].roles.nunique() < 3:
-        raise NotRun("The data has too few located nodules for the first paper's test part.")
+        raise NotRun(why_no_split(run.cohort, "The first paper's `test` protocol"))
     job = _job(run, name, inputs, splits[0])
     if not job.done:
         run.require("03_attention_model")

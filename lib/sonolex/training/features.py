@@ -14,19 +14,23 @@ from tqdm import tqdm
 
 from sonolex.data.cohort import BOX, each
 from sonolex.data.crops import PLAIN, ScanStack
+from sonolex.data.framing import in_square_pixels
+from sonolex.data.scans import CODE as READING
 from sonolex.data.scans import read_scan
 from sonolex.hardware import autocast, device, fast_dtype
 from sonolex.models.catalogue import MODELS, Model, Network
 from sonolex.profile import Recipe
 from sonolex.storage import code_version, digest, file_digest, replacing
 
-CODE = ["data/scans", "data/crops", "training/features", "models/catalogue", "models/encoders", "models/weights"]
-CODE += ["models/residual_attention"]
+CODE = [*READING, "data/framing", "data/crops", "training/features", "models/catalogue", "models/encoders"]
+CODE += ["models/weights", "models/residual_attention"]
 
 
 @lru_cache(maxsize=2)
-def _stack(paths: tuple[str, ...], _content: tuple[str, ...]) -> ScanStack:
-    return ScanStack(each(lambda path: read_scan(path).grey, paths, "Reading scans"), device())
+def _stack(paths: tuple[str, ...], _content: tuple[str, ...]) -> tuple[ScanStack, np.ndarray]:
+    """The scans in square pixels, and the factors that take each one's box there."""
+    read = each(lambda path: in_square_pixels(read_scan(path)), paths, "Reading scans")
+    return ScanStack([grey for grey, _ in read], device()), np.array([stretch for _, stretch in read])
 
 
 def cached_arrays(folder: Path, compute: Callable[[Path], None]) -> dict[str, np.ndarray]:
@@ -72,8 +76,8 @@ class Inputs:
 
     @cached_property
     def _on_device(self) -> tuple[ScanStack, Tensor]:
-        boxes = torch.tensor(self.scans[BOX].to_numpy(), dtype=torch.float32, device=device())
-        return _stack(tuple(self.scans.path), tuple(self.scans.digest)), boxes
+        stack, stretch = _stack(tuple(self.scans.path), tuple(self.scans.digest))
+        return stack, torch.tensor(self.scans[BOX].to_numpy() * stretch, dtype=torch.float32, device=device())
 
     def crops(self, index: Tensor, augment: bool) -> Tensor:
         (stack, boxes), index = self._on_device, index.to(device())

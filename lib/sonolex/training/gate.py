@@ -6,15 +6,17 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from sonolex.data.decoys import draw_decoy
-from sonolex.data.framing import resize, tissue_area, working_copy
+from sonolex.data.framing import resize, working_copy
+from sonolex.data.panes import tissue_area
 from sonolex.data.phantoms import draw_labels, draw_scan
+from sonolex.data.scans import Pane
 from sonolex.models.tokens import token_encoder
 from sonolex.storage import code_version, digest
 from sonolex.training.features import cached_arrays
 from sonolex.training.views import Views
 
 CODE = ["training/gate", "data/decoys", "data/phantoms"]
-DECOYS, PHANTOMS = 150, 20
+DECOYS, PHANTOMS = 175, 20
 MARGIN = 1.0  # in log odds: real scans lie far on their side, and unfamiliar pictures near the middle
 
 
@@ -28,7 +30,7 @@ def generated(views: Views) -> dict[str, np.ndarray]:
             "phantoms": [draw_scan(rng, draw_labels(rng, number % 2 == 0))[0] for number in range(PHANTOMS)],
         }
         for name, drawn in pictures.items():
-            shown = (resize(working_copy(grey, tissue_area(grey)), size, size)[None] for grey in drawn)
+            shown = (resize(working_copy(grey, Pane(tissue_area(grey))), size, size)[None] for grey in drawn)
             np.save(folder / name, np.concatenate([token_encoder()(picture).mean((1, 2)) for picture in shown]))
 
     return cached_arrays(views.cache / f"decoys-{digest(views.key, code_version(*CODE))}", compute)

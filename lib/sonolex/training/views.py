@@ -12,16 +12,18 @@ import pandas as pd
 from numpy.lib.format import open_memmap
 from tqdm import tqdm
 
+from sonolex.data import masks
 from sonolex.data.cohort import all_boxes, lines
-from sonolex.data.framing import Window, resize, tissue_area, working_copy
+from sonolex.data.framing import Window, resize, working_copy
 from sonolex.data.marks import draw_calipers, draw_doppler, draw_text
-from sonolex.data.scans import Box, box_of, read_mask, read_scan
+from sonolex.data.panes import find_panes, pane_around
+from sonolex.data.scans import Box, box_of, inside, read_scan
 from sonolex.models.tokens import mask_size, token_encoder
 from sonolex.profile import Sonolex
 from sonolex.storage import code_version, digest
 from sonolex.training.features import cached_arrays
 
-CODE = ["data/scans", "data/framing", "data/marks", "models/tokens", "training/views"]
+CODE = [*masks.CODE, "data/panes", "data/framing", "data/marks", "models/tokens", "training/views"]
 
 
 class View(NamedTuple):
@@ -32,9 +34,10 @@ class View(NamedTuple):
 
 def _labels(row: Any) -> np.ndarray:
     labels = np.zeros((int(row.height), int(row.width)), np.uint8)
-    for number, path in reversed(list(enumerate(lines(row.masks)))):
-        labels[read_mask(path)] = 1 if number else 2
-    if not lines(row.masks):  # a box stands for the ellipse that fills it
+    findings = [finding for path in lines(row.masks) for finding in masks.read_findings(path).findings]
+    for number, finding in reversed(list(enumerate(findings))):
+        labels[finding] = 1 if number else 2
+    if not findings:  # a box stands for the ellipse that fills it
         for box in all_boxes(row):
             cv2.ellipse(labels, (tuple((box[:2] + box[2:]) / 2), tuple(box[2:] - box[:2]), 0), 2, -1)
     return labels
@@ -81,14 +84,11 @@ def _augment(grey: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> 
 
 
 def scan_views(row: Any, count: int, seed: int) -> Iterator[View]:
-    """The scan as it is, its mirror image, and then augmented views of each in turn."""
-    whole = read_scan(row.path).grey
-    area = tissue_area(whole)
-    plain = working_copy(whole, area)
-    left, top, right, bottom = area
-    outlined = cv2.resize(
-        _labels(row)[top:bottom, left:right], plain.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT
-    )
+    """The pane that holds the nodule as it is, its mirror image, and then augmented views of each in turn."""
+    scan, marked = read_scan(row.path), _labels(row)
+    pane = pane_around(box_of(marked == 2), find_panes(scan))
+    plain = working_copy(scan.grey, pane)
+    outlined = cv2.resize(inside(marked, pane.box), plain.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     for number in range(count):
         rng = np.random.default_rng([seed, number, int(row.digest[:12], 16)])
         grey, labels = (np.ascontiguousarray(p[:, ::-1] if number % 2 else p) for p in (plain, outlined))
@@ -130,9 +130,9 @@ class Views:
             }
             for name, pairs in passes.items():
                 side = mask_size(len(pairs[0][0]))
-                pictures, masks = (np.stack([resize(pair[i], side, side) for pair in pairs]) for i in (0, 1))
+                pictures, outlines = (np.stack([resize(pair[i], side, side) for pair in pairs]) for i in (0, 1))
                 tokens = encoder(np.stack([pair[0] for pair in pairs]))
-                for kind, array in {"tokens": tokens, "picture": pictures, "mask": masks}.items():
+                for kind, array in {"tokens": tokens, "picture": pictures, "mask": outlines}.items():
                     if position == 0:
                         shape = (len(self.scans), *array.shape)
                         files[name + kind] = open_memmap(folder / f"{name} {kind}.npy", "w+", array.dtype, shape)

@@ -1,0 +1,135 @@
+"""One answer for each nodule: properties that hold for any descriptors, with the shipped scale and with bad ones."""
+
+import json
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit, logit
+
+from sonolex.assessment import text
+from sonolex.assessment.bundle import SHIPPED
+from sonolex.assessment.category import certain
+from sonolex.assessment.nodules import SonolexNodule
+from sonolex.assessment.risk import RiskModel
+from sonolex.errors import InputError
+from sonolex.lexicon import CATEGORIES, DESCRIPTORS, MARGIN_KINDS, SUSPICION
+from sonolex.training.risk import fit_risk, fit_weights, unfound_probability
+
+RNG = np.random.default_rng(0)
+CASES = [{name: str(RNG.choice(values)) for name, values in DESCRIPTORS.items()} for _ in range(3000)]
+RANKS = np.array([sum(SUSPICION[name][value] for name, value in case.items()) for case in CASES])
+SCALE = RiskModel(**json.loads((SHIPPED / "bundle.json").read_text())["risk"])
+# Labels that say the opposite of the lexicon, and labels that say nothing.
+PERVERSE = [fit_weights(CASES, truth, np.ones(len(CASES))) for truth in (expit(-RANKS), RNG.random(len(CASES)) < 0.4)]
+OVAL = dict(zip(DESCRIPTORS, ["oval", "circumscribed", "parallel", "hypoechoic", "none", "absent"], strict=True))
+SIGNS = {"irregular", *MARGIN_KINDS, "not parallel", "complex", "shadowing", "combined", "present"}
+
+
+def nodule(values, rest=0.0, scale=SCALE, **options):
+    return SonolexNodule([0, 0, 9, 9], [], 0.9, values, certain(values), scale, rest, **options)
+
+
+def with_probability(values, probability, **options):
+    return nodule(values, logit(probability) - SCALE.described(values), **options)
+
+
+descriptors = st.fixed_dictionaries({name: st.sampled_from(values) for name, values in DESCRIPTORS.items()})
+nodules = st.builds(nodule, descriptors, st.floats(-7, 5), st.sampled_from([SCALE, SCALE, *PERVERSE]))
+thorough = settings(max_examples=400)
+
+
+@thorough
+@given(nodules, st.sets(st.sampled_from(list(DESCRIPTORS))))
+def test_confirming_changes_nothing(found, names):
+    assert found.correct(**{name: found.descriptors[name] for name in names}).to_dict() == found.to_dict()
+
+
+@thorough
+@given(nodules)
+def test_a_more_suspicious_value_never_lowers_probability_or_category(found):
+    rank = list(CATEGORIES).index
+    for name, ranks in SUSPICION.items():
+        for low, high in [(a, b) for a, b in permutations(ranks, 2) if ranks[a] < ranks[b]]:
+            before, after = found.correct(**{name: low}), found.correct(**{name: high})
+            assert after.p_malignant >= before.p_malignant and rank(after.category) >= rank(before.category)
+
+
+@pytest.mark.parametrize("scale", [SCALE, *PERVERSE])
+def test_the_weights_respect_the_lexicon_whatever_the_labels(scale):
+    shape, margin, orientation, _, posterior, halo = scale.weights.values()
+    assert all(margin["spiculated"] >= margin[kind] > margin["circumscribed"] for kind in MARGIN_KINDS)
+    assert shape["irregular"] > shape["oval"] and orientation["not parallel"] > orientation["parallel"]
+    assert posterior["shadowing"] >= posterior["none"] and halo["present"] > 0 >= halo["absent"]
+
+
+@thorough
+@given(nodules)
+def test_the_category_is_the_band_or_the_stated_floor(found):
+    band = ["3", "4A", "4B", "4C", "5"][np.searchsorted([0.02, 0.1, 0.5, 0.95], found.p_malignant)]
+    signs = {name: value for name, value in found.descriptors.items() if value in SIGNS}
+    cyst = {"anechoic", "circumscribed", "enhancement"} <= set(found.descriptors.values())
+    assert found.category == (band if band != "3" else "4A" if signs else "2" if cyst else "3")
+    assert ("category 3 to 4A" in found.text) == (band == "3" and bool(signs))
+    if band == "3":
+        assert all(text.phrase(*sign) in found.verdict.split(" to 4A")[0] for sign in signs.items())
+
+
+@thorough
+@given(nodules)
+def test_the_terms_add_up_and_each_reason_has_its_weights_sign(found):
+    result = found.to_dict()
+    terms = result["contributions"] | result["other_terms"]
+    assert expit(sum(terms.values())) == pytest.approx(result["p_malignant"], abs=2e-3) and not result["disagreement"]
+    raised, _, lowered = found.verdict.partition("Suspicion is")[2].partition("lowered by")
+    for name, value in [*found.descriptors.items(), (text.REST, None)]:
+        words = f"the {text.phrase(name, value) if value else name}"
+        assert words not in raised or (terms[name] > 0 and (value in SIGNS or name == text.REST))
+        assert words not in lowered or (terms[name] < 0 and value not in SIGNS)
+
+
+@given(nodules)
+def test_a_round_nodules_orientation_adds_nothing(found):
+    flat, upright = (found.correct(shape="round", orientation=value) for value in DESCRIPTORS["orientation"])
+    assert (flat.p_malignant, flat.verdict) == (upright.p_malignant, upright.verdict)
+
+
+def test_a_report_reads_as_prose_and_follows_a_correction():
+    before = with_probability(OVAL, 0.012, size_mm=[12.2, 7.0])
+    assert before.text.startswith(
+        "An oval, hypoechoic nodule of 12 × 7 mm, parallel to the skin, with a circumscribed margin. It shows no "
+        "posterior features and no halo. BI-RADS 3 (probably benign): the probability of malignancy is 1%. Suspicion is"
+    )
+    after, margin = before.correct(margin="Spiculated"), SCALE.weights["margin"]
+    assert after.p_malignant == pytest.approx(
+        expit(logit(0.012) + margin["spiculated"] - margin["circumscribed"]), 0.01
+    )
+    assert "tissue diagnosis" in after.text and "Set by the reader: margin." in after.text
+    assert "just over 2%" in with_probability(OVAL, 0.021).text
+    with pytest.raises(InputError, match="spiky"):
+        before.correct(margin="spiky")
+
+
+def test_a_textbook_cyst_is_category_2():
+    assert nodule(OVAL | {"echogenicity": "anechoic", "posterior": "enhancement"}).category == "2"
+
+
+def test_fitting_recovers_known_weights_and_the_pixels_share():
+    hidden = RNG.normal(0, 1.5, len(CASES))
+    described = np.array([SCALE.described(nodule(case).descriptors) for case in CASES])
+    scans = pd.DataFrame(CASES).assign(category=None, malignant=expit(described + hidden))
+    fitted = fit_risk(scans, CASES, hidden)
+    log_odds = [
+        fitted.described(v) + fitted.rest(v, z)
+        for c, z in zip(CASES, hidden, strict=True)
+        for v in [nodule(c).descriptors]
+    ]
+    assert abs(log_odds - described - hidden).mean() < 0.25
+
+
+def test_nothing_found_is_never_certain():
+    scans = pd.DataFrame({"malignant": [np.nan] * 9 + [np.nan], "normal": [True] * 9 + [False]})
+    assert unfound_probability(scans) == 0.05
