@@ -3,7 +3,7 @@ import subprocess
 import sys
 import zipfile
 
-from conftest import ROOT
+from conftest import ROOT, sonolex
 from PIL import Image
 
 from sonolex.data.phantoms import example_phantom
@@ -25,6 +25,14 @@ def test_the_wheel_carries_notebooks_profiles_and_model(tmp_path):
         assert copied == built_in
     report = command("describe", "scan.png")
     assert "BI-RADS" in report and "not a medical device" in report
+
+
+def test_a_failed_download_gives_its_cause(tmp_path):
+    Image.fromarray(example_phantom()).save(tmp_path / "scan.png")
+    hub = {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    done = sonolex("describe", tmp_path / "scan.png", env=os.environ | hub)
+    assert done.returncode == 1 and "could not be fetched" in done.stderr and "HF_HUB_OFFLINE" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_help_imports_nothing_heavy():

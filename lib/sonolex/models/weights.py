@@ -17,8 +17,9 @@ def hub_file(name: str) -> Path:
     cached = try_to_load_from_cache(f"timm/{name}", "model.safetensors")
     try:
         return Path(cached if isinstance(cached, str) else hf_hub_download(f"timm/{name}", "model.safetensors"))
-    except OSError as error:
-        raise InputError(f"The weights timm/{name} are not cached and could not be fetched from the hub.") from error
+    except Exception as error:  # the hub and its HTTP client raise many types
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise InputError(f"The weights timm/{name} are not cached and could not be fetched: {cause}") from error
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
