@@ -12,6 +12,7 @@ from conftest import ROOT, sonolex
 from PIL import Image
 
 from sonolex.data.phantoms import draw_labels, draw_scan
+from sonolex.reporting import redaction, tables
 from sonolex.reporting.site import publish
 from sonolex.reporting.study import execute
 
@@ -72,4 +73,14 @@ def test_a_users_scan_in_a_phantom_run_stays_private(study, report, tmp_path):
     assert str(tmp_path) not in everything_in(site) and figures(site) == figures(report)  # the phantoms stay
     publish(report.parent, site, with_scans=True)
     page = (site / f"{OWN_SCANS}.html").read_text()
-    assert "Jane Roe.png" in page and "<polygon" in page and str(tmp_path) not in page
+    assert "Jane Roe.png" in page and str(tmp_path) not in page
+    shown, repeated = re.findall(r'base64,(/9j[^"]*)', page)
+    assert shown == repeated
+
+
+def test_redaction_spares_markup_and_numbers():
+    table = pd.DataFrame({"split": ["test/0/0", "and/or"], "share": ["3 / 4", "https://example.org/a/b"]})
+    for text in (tables.to_html(table), tables.to_latex(table), tables.to_csv(table)):
+        assert redaction.prose(text, [], with_scans=False) == text
+    paths = r"C:\Users\roe\a \\server\roe ~/roe /home/roe/x ../scans/roe roe.DCM"
+    assert "roe" not in redaction.prose(paths, [], with_scans=False)

@@ -13,7 +13,7 @@ from sonolex.lexicon import FINDINGS
 from sonolex.reporting.seals import built_in_notebooks, is_ours
 
 LEFT_OUT = "…"
-_PATH = re.compile(r"""(?<![\w:/<.])(?:[A-Za-z]:[\\/]|\\\\|~[\\/]|\.{0,2}/[^\s"'<>/,]+/)[^\s"'<>,]*""")
+_PATH = re.compile(r"""(?<![\w:/<.])(?:[A-Za-z]:[\\/]|\\\\\w|~[\\/]|\.{0,2}/[^\s"'<>/,]+/)[^\s"'<>,]*""")
 _FILE = re.compile(rf"""[^\s"'<>,]+(?:{"|".join(map(re.escape, SUFFIXES))})\b""", re.IGNORECASE)
 _EMBEDDED = re.compile(r"!\[[^\]]*\]\([^)]*\)|<img\b[^>]*>|data:image/[^\s\"')]*", re.IGNORECASE)
 _MAGIC = re.compile(r"^(\s*[!%]+\w*).*", re.MULTILINE)
@@ -55,4 +55,5 @@ def prose(text: str, typed: Iterable[str], with_scans: bool) -> str:
             text = text.replace(path, LEFT_OUT).replace(escape(path), LEFT_OUT)
     if not with_scans:
         text = _FILE.sub(LEFT_OUT, _EMBEDDED.sub(LEFT_OUT, text))
-    return _PATH.sub(LEFT_OUT, text)
+    # A picture's base64 is full of slashes.
+    return re.sub(rf"(base64,[\w+/]*)|{_PATH.pattern}", lambda match: match[1] or LEFT_OUT, text)
