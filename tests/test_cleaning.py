@@ -95,6 +95,20 @@ def test_cleaning_keeps_the_best_labelled_copy_and_drops_conflicts(inspected, tm
     assert len(dropped) == 6 and "phantom-b/000-copy.png" in dropped
 
 
+@pytest.mark.parametrize(
+    ("similarity", "named", "joined"), [(0.05, True, False), (0.05, False, True), (0.2, True, True)]
+)
+def test_a_faint_likeness_does_not_overrule_patient_ids(inspected, tmp_path, similarity, named, joined):
+    scans, _, overlays = inspected
+    both = ["phantom-a/010.png", "phantom-a/012.png"]
+    pairs = pd.DataFrame({"first": both[:1], "second": both[1:], "similarity": similarity, "is_copy": False})
+    table = cleaned(
+        (scans.assign(patient=scans.patient.replace("013", "012").where([named] * len(scans))), pairs, overlays),
+        tmp_path,
+    )
+    assert (table.group[both].nunique() == 1) == joined
+
+
 def test_curation_and_thinning(inspected, tmp_path):
     rows = "source,image,group,exclude\nphantom-a,010.png,x,no\nphantom-b,011.png,x,\nphantom-a,012.png,,blurred\n"
     (tmp_path / "curation.csv").write_text(rows)

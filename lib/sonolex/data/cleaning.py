@@ -13,6 +13,7 @@ from sonolex.data.scans import CODE, read_scan
 from sonolex.storage import code_version, digest, read_json, write_json
 
 COLUMNS = {"copies": "int", "group": "int", "overlays": "str", "train_only": "bool", "dropped": "str"}
+ACROSS_PATIENTS = 0.1  # the least similarity that overrules two patient ids
 MOSTLY, NEARLY_ALL = 0.5, 0.75  # a source is evaluated with its marks above this share of it, or of one diagnosis
 
 
@@ -33,6 +34,15 @@ def link(scans: pd.Index, pairs: pd.DataFrame, *shared: pd.Series) -> pd.Series:
     """A label for each scan that is the same along any chain of pairs or of shared values."""
     sets = [*pairs[["first", "second"]].to_numpy(), *(g.index for values in shared for _, g in values.groupby(values))]
     return pd.Series(components(len(scans), map(scans.get_indexer, sets)), scans)
+
+
+def _credible(pairs: pd.DataFrame, patients: pd.Series) -> pd.DataFrame:
+    """Without faint likenesses between named patients of whom one has several scans.
+
+    A shared body marker gives such likenesses, and they would chain whole series into one group.
+    """
+    first, second = (pairs[side].map(patients.map(patients.value_counts())) for side in ("first", "second"))
+    return pairs[~(first + second > 2) | (pairs.similarity >= ACROSS_PATIENTS)]
 
 
 def _for_training_only(table: pd.DataFrame) -> pd.Series:
@@ -64,10 +74,10 @@ def clean(
     seed: int = 0,
 ) -> pd.DataFrame:
     """The cohort with its `group`, whether it is for `train_only`, and why it is `dropped`, if it is."""
-    scans = cohort.index
+    scans, patients = cohort.index, cohort.source + "/" + cohort.patient
     table = cohort.assign(
         copies=link(scans, pairs[pairs.is_copy], audit.copies),
-        group=link(scans, pairs, audit.copies, cohort.source + "/" + cohort.patient, curation.groups),
+        group=link(scans, _credible(pairs, patients), audit.copies, patients, curation.groups),
         overlays=overlays.mask(overlays.isna() & audit.marks.reindex(scans).notna(), "listed in the audit"),
         dropped=pd.Series(index=scans, dtype="str"),
     )
