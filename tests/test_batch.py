@@ -28,6 +28,7 @@ def scan(tmp_path):
     return tmp_path / "a.png"
 
 
+@pytest.mark.slow
 def test_the_command_offline_on_a_folder_with_a_bad_file(tmp_path, offline):
     Image.fromarray(GREY).save(tmp_path / HOSTILE)
     (tmp_path / "broken.png").write_bytes((tmp_path / HOSTILE).read_bytes()[:2000])
@@ -92,6 +93,7 @@ def test_earlier_results_give_way_only_to_results_and_keep_their_mode(tmp_path, 
     assert len(rows(outputs["csv_file"])) == 2 and outputs["csv_file"].stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stop", "earlier"), [(signal.SIGINT, False), (signal.SIGTERM, True), (None, False)])
 def test_an_interruption_or_a_closed_pipe_keeps_the_finished_rows(tmp_path, scan, stop, earlier):
     if earlier:

@@ -3,10 +3,13 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
 from conftest import ROOT, sonolex
 from PIL import Image
 
 from sonolex.data.phantoms import example_phantom
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_wheel_carries_notebooks_profiles_and_model(tmp_path):

@@ -8,10 +8,13 @@ import sys
 import time
 
 import pandas as pd
+import pytest
 from conftest import sonolex, write_profile
 
 from sonolex.data.phantoms import write_phantoms
 from sonolex.storage import file_digest
+
+pytestmark = pytest.mark.slow
 
 BRIEF = {"epochs": 1, "size": 66, "cached_views": 1}
 

@@ -16,6 +16,8 @@ from sonolex.reporting import redaction, tables
 from sonolex.reporting.site import publish
 from sonolex.reporting.study import execute
 
+pytestmark = pytest.mark.slow
+
 WITH_SCANS = {"conflicting-copies", "overlay-examples", "yolo-gallery", "yolo-crops", "augmentation"}
 WITH_SCANS |= {"attention-maps", "birads-net-input", "attributions", "sonolex-failures"}
 OWN_SCANS = "10_describe_your_scans"

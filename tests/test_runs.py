@@ -53,6 +53,7 @@ def test_the_paper_profile_has_the_published_protocols():
     assert cpu.first_paper.augmentation == paper.first_paper.augmentation and cpu.sonolex == paper.sonolex
 
 
+@pytest.mark.slow
 def test_missing_data_and_foreign_folders_are_refused(tmp_path, phantoms):
     (tmp_path / "thesis.txt").write_text("mine")
     for arguments, cause in (
@@ -65,6 +66,7 @@ def test_missing_data_and_foreign_folders_are_refused(tmp_path, phantoms):
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
 
 
+@pytest.mark.slow
 def test_two_studies_cannot_share_a_folder(tmp_path):
     with Run.open("demo", out=tmp_path).lock():
         assert "Another study is running" in sonolex("reproduce", "--out", tmp_path).stderr
@@ -120,12 +122,14 @@ def test_a_cohort_is_known_by_its_own_files(tmp_path, phantoms):
     assert not demo.phantoms
 
 
+@pytest.mark.slow
 def test_a_notebook_under_plain_papermill_says_what_to_run_first(tmp_path):
     command = [sys.executable, "-m", "papermill", ROOT / "notebooks/06_logistic_regression.ipynb", "out.ipynb"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode and "Run 01_data_cleaning.ipynb first" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("code", "cause"), [("1 / 0", "ZeroDivisionError"), ("raise SystemExit(0)", "SystemExit")])
 def test_a_failing_notebook_is_named_and_the_last_report_stays(tmp_path, code, cause):
     assert sonolex("copy", tmp_path).returncode == 0
@@ -141,6 +145,7 @@ def test_a_failing_notebook_is_named_and_the_last_report_stays(tmp_path, code, c
     assert (report / "index.html").read_text() == "good"
 
 
+@pytest.mark.slow
 def test_notebooks_copied_from_the_first_release_get_the_upgrade_step(tmp_path):
     assert sonolex("copy", tmp_path).returncode == 0
     notebook = nbformat.read(path := tmp_path / "notebooks/01_data_cleaning.ipynb", 4)
@@ -158,6 +163,7 @@ def write(text, folder):
     (folder / "result").write_text(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_failed_job_leaves_its_log_and_the_others_finish(tmp_path, workers):
     run = Run.open("demo", out=tmp_path)
@@ -172,6 +178,7 @@ def test_a_failed_job_leaves_its_log_and_the_others_finish(tmp_path, workers):
     assert [(job.folder / "result").read_text() for job in jobs] == ["a", "again", "b"]
 
 
+@pytest.mark.slow
 def test_a_kill_while_writing_leaves_the_old_folder_whole(tmp_path):
     (tmp_path / "report").mkdir()
     (tmp_path / "report/index.html").write_text("good")
@@ -195,6 +202,7 @@ def test_the_code_version_follows_logic_and_not_comments(tmp_path, monkeypatch):
     assert storage.code_version("b") == storage.code_version("c") != storage.code_version("d")
 
 
+@pytest.mark.slow
 def test_copy_does_not_overwrite(tmp_path):
     shutil.copytree(ROOT / "params", tmp_path / "params")
     assert "exists already" in sonolex("copy", tmp_path).stderr and not (tmp_path / "notebooks").exists()

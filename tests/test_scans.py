@@ -160,6 +160,7 @@ def test_empty_and_truncated_files_are_named(tmp_path, name, kept):
         read_scan(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [9_000, 60_000])
 def test_a_huge_picture_is_refused_under_a_memory_cap(tmp_path, side):
     resource = pytest.importorskip("resource")

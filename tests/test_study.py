@@ -19,6 +19,8 @@ from sonolex.reporting import tables
 from sonolex.reporting.seals import is_ours
 from sonolex.run import Run
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 

@@ -16,6 +16,8 @@ from sonolex.profile import Schedule, load_profile
 from sonolex.training.experiments import inputs_for, train_and_predict, train_models
 from sonolex.training.loop import fit
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"first_paper": {"size": 98, "cached_views": 1, "epochs": 20}}
 
 
