@@ -10,8 +10,8 @@ import numpy as np
 from timing import timed
 
 import sonolex
-from sonolex.data.cohort import each
-from sonolex.data.scans import read_scan
+from sonolex.scans.reading import read_scan
+from sonolex.study.cohort.table import each
 
 SAMPLE = 1500
 

@@ -23,11 +23,11 @@ def in_python() -> None:
     import torch
 
     import sonolex
-    from sonolex.assessment.bundle import load_bundle
-    from sonolex.data.crops import crop
-    from sonolex.data.scans import read_scan
-    from sonolex.models import yolo
-    from sonolex.models.catalogue import MODELS, Network
+    from sonolex.model.bundle import load_bundle
+    from sonolex.scans.reading import read_scan
+    from sonolex.study.carrilero import yolo
+    from sonolex.study.carrilero.models import MODELS, Network
+    from sonolex.study.networks.crops import crop
 
     # Untrained weights cost the same time. Accuracy is compared in notebook 09, under `test`.
     detector, net = yolo.build("yolov8n").eval().fuse(verbose=False), Network(MODELS["attention"]).eval()

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from sonolex.data.cohort import each
-from sonolex.data.overlays import find_overlays
-from sonolex.data.scans import read_scan
+from sonolex.scans.overlays import find_overlays
+from sonolex.scans.reading import read_scan
+from sonolex.study.cohort.table import each
 
 folder = Path(sys.argv[1])
 info = pd.read_csv(folder / "INFO.csv", sep=";", encoding="utf-8-sig")

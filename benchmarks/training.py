@@ -13,16 +13,16 @@ import torch
 from timing import timed
 from torch.utils.data import DataLoader, Dataset
 
-from sonolex.assessment.metrics import with_reference
-from sonolex.assessment.statistics import difference
-from sonolex.data.cohort import BOX
-from sonolex.data.crops import PLAIN, crop
-from sonolex.data.scans import read_scan
-from sonolex.hardware import autocast, device
-from sonolex.models.targets import encode, value_weights
-from sonolex.run import Run
-from sonolex.training.experiments import inputs_for, train_models
-from sonolex.training.features import Inputs
+from sonolex.scans.reading import read_scan
+from sonolex.study.cohort.table import BOX
+from sonolex.study.evaluation.metrics import with_reference
+from sonolex.study.evaluation.statistics import difference
+from sonolex.study.hardware import autocast, device
+from sonolex.study.networks.crops import PLAIN, crop
+from sonolex.study.networks.experiments import inputs_for, train_models
+from sonolex.study.networks.features import Inputs
+from sonolex.study.networks.targets import encode, value_weights
+from sonolex.study.run import Run
 
 
 class Crops(Dataset):

@@ -7,13 +7,13 @@ import pytest
 import yaml
 from hypothesis import settings
 
-from sonolex.data import cleaning
-from sonolex.data.audit import read_audit
-from sonolex.data.curation import read_curation
-from sonolex.data.phantoms import write_phantoms
-from sonolex.data.sources import load_sources
-from sonolex.data.splits import make_splits
-from sonolex.run import Run
+from sonolex.study.cohort import cleaning
+from sonolex.study.cohort.audit import read_audit
+from sonolex.study.cohort.curation import read_curation
+from sonolex.study.cohort.phantoms import write_phantoms
+from sonolex.study.cohort.sources import load_sources
+from sonolex.study.cohort.splits import make_splits
+from sonolex.study.run import Run
 
 ROOT = Path(__file__).parents[1]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
@@ -75,9 +75,9 @@ def phantoms(tmp_path_factory):
 @pytest.fixture(scope="session")
 def offline(tmp_path_factory):
     """An environment with the weights cached, in which a connection off the machine is refused and logged."""
-    from sonolex.models.encoders import BACKBONES
-    from sonolex.models.tokens import ENCODER
-    from sonolex.models.weights import hub_file
+    from sonolex.study.networks.encoders import BACKBONES
+    from sonolex.study.networks.weights import hub_file
+    from sonolex.study.ours.networks import ENCODER
 
     served = [name for backbone, (name, _) in BACKBONES.items() if backbone not in ("vgg19", "rad-densenet")]
     for name in (*served, ENCODER, "resnet18.a1_in1k"):

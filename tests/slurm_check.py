@@ -7,8 +7,8 @@ import pytest
 from conftest import cleaned_run
 
 from sonolex.errors import StudyError
-from sonolex.training.experiments import train_models
-from sonolex.training.jobs import Job, run_jobs
+from sonolex.study.jobs import Job, run_jobs
+from sonolex.study.networks.experiments import train_models
 
 
 def test_slurm_gives_the_local_answers_and_reports_a_failure(tmp_path, phantoms):

@@ -13,7 +13,7 @@ from PIL import Image
 from test_scans import GREY, region, write_dicom
 
 import sonolex as library
-from sonolex.reporting.batch import describe_files
+from sonolex.description.batch import describe_files
 
 HOSTILE = "=1+1 <b>&é.png"
 

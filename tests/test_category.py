@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from sonolex.assessment.category import certain
-from sonolex.assessment.paper_nodule import PaperNodule
-from sonolex.assessment.regression import fit_multinomial
-from sonolex.assessment.rules import apply_rules
-from sonolex.data.phantoms import draw_labels
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS, FINDINGS
+from sonolex.study.carrilero.category import certain
+from sonolex.study.carrilero.nodule import PaperNodule
+from sonolex.study.carrilero.regression import fit_multinomial
+from sonolex.study.carrilero.rules import apply_rules
+from sonolex.study.cohort.phantoms import draw_labels
 
 LABELS = [draw_labels(np.random.default_rng(i), i % 2 == 0) for i in range(300)]
 CASES = [certain({name: row.get(name) for name in DESCRIPTORS}) for row in LABELS]

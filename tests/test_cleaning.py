@@ -8,16 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sonolex
-from sonolex.data import cleaning
-from sonolex.data.audit import read_audit, score_detectors
-from sonolex.data.curation import read_curation
-from sonolex.data.marks import draw_calipers
-from sonolex.data.overlays import find_overlays
-from sonolex.data.phantoms import example_phantom
-from sonolex.data.sources import load_sources
-from sonolex.data.splits import make_splits, protocol_splits
 from sonolex.errors import InputError
-from sonolex.profile import Splits
+from sonolex.scans.overlays import find_overlays
+from sonolex.study.cohort import cleaning
+from sonolex.study.cohort.audit import read_audit, score_detectors
+from sonolex.study.cohort.curation import read_curation
+from sonolex.study.cohort.marks import draw_calipers
+from sonolex.study.cohort.phantoms import example_phantom
+from sonolex.study.cohort.sources import load_sources
+from sonolex.study.cohort.splits import make_splits, protocol_splits
+from sonolex.study.profile import Splits
 
 
 @pytest.fixture(scope="module")

@@ -5,11 +5,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sonolex.data.crops import ScanStack, crop, three_channels, window
-from sonolex.data.framing import Window
-from sonolex.data.phantoms import example_phantom
-from sonolex.data.scans import box_of
-from sonolex.profile import Augmentation
+from sonolex.scans.framing import Window
+from sonolex.scans.reading import box_of
+from sonolex.study.cohort.phantoms import example_phantom
+from sonolex.study.networks.crops import ScanStack, crop, three_channels, window
+from sonolex.study.profile import Augmentation
 
 GREY = example_phantom()
 

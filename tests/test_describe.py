@@ -12,13 +12,13 @@ from sklearn.datasets import load_sample_image
 from test_scans import region, write_dicom
 
 import sonolex as library
-from sonolex.assessment.bundle import SHIPPED, load_bundle
-from sonolex.assessment.risk import category_of
-from sonolex.data.phantoms import draw_labels, draw_scan, example_phantom
-from sonolex.data.scans import from_array
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS
-from sonolex.profile import load_profile
-from sonolex.reporting.widget import correction_widget
+from sonolex.model.bundle import SHIPPED, load_bundle
+from sonolex.model.risk import category_of
+from sonolex.scans.reading import from_array
+from sonolex.study.cohort.phantoms import draw_labels, draw_scan, example_phantom
+from sonolex.study.profile import load_profile
+from sonolex.study.review.widget import correction_widget
 
 GREY = example_phantom()
 

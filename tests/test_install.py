@@ -7,7 +7,7 @@ import pytest
 from conftest import ROOT, sonolex
 from PIL import Image
 
-from sonolex.data.phantoms import example_phantom
+from sonolex.study.cohort.phantoms import example_phantom
 
 pytestmark = pytest.mark.slow
 

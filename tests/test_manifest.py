@@ -6,11 +6,11 @@ from conftest import ROOT
 from PIL import Image
 from test_sources import pair
 
-from sonolex.assessment.agreement import reader_agreement
-from sonolex.data.manifest import HEADINGS
-from sonolex.data.sheets import read_sheet
-from sonolex.data.sources import load_sources
 from sonolex.errors import InputError
+from sonolex.study.cohort.manifest import HEADINGS
+from sonolex.study.cohort.sheets import read_sheet
+from sonolex.study.cohort.sources import load_sources
+from sonolex.study.evaluation.agreement import reader_agreement
 
 CLEAN = """image,patient,mask,box,orientation,margin,category,pathology,pixel_mm
 scans/é 1.png,007,masks/1.png,,not parallel,spiculated & angular,4A,malignant,0.08

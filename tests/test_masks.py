@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 from test_scans import write_dicom
 
-from sonolex.data.masks import read_findings, read_mask
 from sonolex.errors import InputError
+from sonolex.scans.masks import read_findings, read_mask
 
 NODULE, OTHER = (cv2.circle(np.zeros((151, 203), np.uint8), *disc, 1, -1) for disc in (((60, 50), 20), ((150, 90), 35)))
 RIM = cv2.dilate(NODULE, np.ones((7, 7), np.uint8)) - NODULE

@@ -7,17 +7,17 @@ import torch
 import torchvision
 from safetensors.torch import save_file
 
-from sonolex.data.cohort import to_table
-from sonolex.data.phantoms import draw_labels
 from sonolex.errors import InputError, NotRun
 from sonolex.lexicon import FINDINGS
-from sonolex.models.attention import TanhAttention
-from sonolex.models.birads_net import Branches
-from sonolex.models.catalogue import MODELS, Network, decide
-from sonolex.models.encoders import Encoder, Stem
-from sonolex.models.residual_attention import SoftMask
-from sonolex.models.targets import encode
 from sonolex.spellings import margin_labels
+from sonolex.study.birads_net.network import Branches
+from sonolex.study.carrilero.attention import TanhAttention
+from sonolex.study.carrilero.models import MODELS, Network, decide
+from sonolex.study.carrilero.residual_attention import SoftMask
+from sonolex.study.cohort.phantoms import draw_labels
+from sonolex.study.cohort.table import to_table
+from sonolex.study.networks.encoders import Encoder, Stem
+from sonolex.study.networks.targets import encode
 
 
 def targets_of(*rows):

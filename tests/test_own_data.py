@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 from conftest import sonolex, write_profile
 
-from sonolex.data.phantoms import write_phantoms
-from sonolex.storage import file_digest
+from sonolex.files import file_digest
+from sonolex.study.cohort.phantoms import write_phantoms
 
 pytestmark = pytest.mark.slow
 

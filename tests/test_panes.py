@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from sonolex.data.panes import find_panes
-from sonolex.data.phantoms import draw_labels, draw_scan
-from sonolex.data.scans import from_array
+from sonolex.scans.panes import find_panes
+from sonolex.scans.reading import from_array
+from sonolex.study.cohort.phantoms import draw_labels, draw_scan
 
 
 def phantom(seed, **labels):

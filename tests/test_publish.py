@@ -11,10 +11,10 @@ import pytest
 from conftest import ROOT, sonolex
 from PIL import Image
 
-from sonolex.data.phantoms import draw_labels, draw_scan
-from sonolex.reporting import redaction, tables
-from sonolex.reporting.site import publish
-from sonolex.reporting.study import execute
+from sonolex.study.cohort.phantoms import draw_labels, draw_scan
+from sonolex.study.report import redaction, tables
+from sonolex.study.report.runner import execute
+from sonolex.study.report.site import publish
 
 pytestmark = pytest.mark.slow
 

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from sonolex.data.framing import Window
-from sonolex.data.scans import box_of
 from sonolex.lexicon import DESCRIPTORS
-from sonolex.models.measures import MEASURES, SIZE, measure
-from sonolex.training.readout import Design, _ridge, fit_readout
+from sonolex.model.measures import MEASURES, SIZE, measure
+from sonolex.scans.framing import Window
+from sonolex.scans.reading import box_of
+from sonolex.study.ours.readout import Design, _ridge, fit_readout
 
 
 def ellipse(width, height):

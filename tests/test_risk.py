@@ -10,14 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, logit
 
-from sonolex.assessment import text
-from sonolex.assessment.bundle import SHIPPED
-from sonolex.assessment.category import certain
-from sonolex.assessment.nodules import SonolexNodule
-from sonolex.assessment.risk import RiskModel
+from sonolex.description import text
+from sonolex.description.nodule import SonolexNodule
 from sonolex.errors import InputError
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS, MARGIN_KINDS, SUSPICION
-from sonolex.training.risk import fit_risk, fit_weights, unfound_probability
+from sonolex.model.bundle import SHIPPED
+from sonolex.model.risk import RiskModel
+from sonolex.study.carrilero.category import certain
+from sonolex.study.ours.risk import fit_risk, fit_weights, unfound_probability
 
 RNG = np.random.default_rng(0)
 CASES = [{name: str(RNG.choice(values)) for name, values in DESCRIPTORS.items()} for _ in range(3000)]

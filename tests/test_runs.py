@@ -11,11 +11,11 @@ import pandas as pd
 import pytest
 from conftest import ROOT, cleaned_run, sonolex, write_profile
 
-from sonolex import storage
+from sonolex import files as storage
 from sonolex.errors import InputError, StudyError
-from sonolex.profile import Compute, load_profile
-from sonolex.run import Run
-from sonolex.training.jobs import Job, run_jobs
+from sonolex.study.jobs import Job, run_jobs
+from sonolex.study.profile import Compute, load_profile
+from sonolex.study.run import Run
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_a_kill_while_writing_leaves_the_old_folder_whole(tmp_path):
     (tmp_path / "report").mkdir()
     (tmp_path / "report/index.html").write_text("good")
     code = (
-        "import os, pathlib; from sonolex.storage import replacing\n"
+        "import os, pathlib; from sonolex.files import replacing\n"
         "with replacing(pathlib.Path('report')) as new: new.mkdir(); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == -signal.SIGKILL

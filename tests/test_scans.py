@@ -11,12 +11,12 @@ from pydicom.data import get_testdata_file
 from pydicom.encaps import encapsulate
 from pydicom.uid import JPEGBaseline8Bit, UltrasoundImageStorage, generate_uid
 
-from sonolex.data.folders import list_scans
-from sonolex.data.marks import draw_text
-from sonolex.data.panes import tissue_area
-from sonolex.data.phantoms import example_phantom
-from sonolex.data.scans import from_array, read_scan
 from sonolex.errors import InputError
+from sonolex.scans.folders import list_scans
+from sonolex.scans.panes import tissue_area
+from sonolex.scans.reading import from_array, read_scan
+from sonolex.study.cohort.marks import draw_text
+from sonolex.study.cohort.phantoms import example_phantom
 
 GREY = example_phantom()
 

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from sonolex.data.download import Download, download
-from sonolex.data.phantoms import example_phantom
-from sonolex.data.sources import load_sources
 from sonolex.errors import InputError
+from sonolex.study.cohort.download import Download, download
+from sonolex.study.cohort.phantoms import example_phantom
+from sonolex.study.cohort.sources import load_sources
 
 BOX = [40, 50, 140, 90]
 

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sk
 
-from sonolex.assessment.claims import verdict
-from sonolex.assessment.detection import detection_scores
-from sonolex.assessment.metrics import METRICS
-from sonolex.assessment.statistics import Estimate, difference, estimate, holm
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS
+from sonolex.study.carrilero.detection_scores import detection_scores
+from sonolex.study.evaluation.metrics import METRICS
+from sonolex.study.evaluation.statistics import Estimate, difference, estimate, holm
+from sonolex.study.evaluation.verdicts import verdict
 
 
 @pytest.fixture

@@ -12,12 +12,12 @@ from conftest import ROOT
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 import sonolex as library
-from sonolex.assessment.risk import category_of
-from sonolex.data.phantoms import example_phantom
-from sonolex.models.catalogue import MODELS, TABLE_III, TABLE_IV
-from sonolex.reporting import tables
-from sonolex.reporting.seals import is_ours
-from sonolex.run import Run
+from sonolex.model.risk import category_of
+from sonolex.study.carrilero.models import MODELS, TABLE_III, TABLE_IV
+from sonolex.study.cohort.phantoms import example_phantom
+from sonolex.study.report import tables
+from sonolex.study.report.seals import is_ours
+from sonolex.study.run import Run
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +42,7 @@ def predictions(study):
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
 def test_each_notebook_is_clean_and_its_page_says_phantoms(study, notebook):
     assert not any(cell.get("outputs") for cell in nbformat.read(notebook, 4).cells)
-    assert all(map(is_ours, nbformat.read(notebook, 4).cells)), "run python -m sonolex.reporting.seals"
+    assert all(map(is_ours, nbformat.read(notebook, 4).cells)), "run python -m sonolex.study.report.seals"
     page = (study / "report" / f"{notebook.stem}.html").read_text()
     assert page.index("Phantoms: made from") < page.index("not a medical device") < page.index("<h1")
     assert "<table" in page and "was not run" not in page

@@ -8,13 +8,13 @@ from conftest import cleaned_run, sonolex
 from PIL import Image, ImageOps
 from safetensors.torch import load_file
 
-from sonolex.assessment.metrics import with_reference
-from sonolex.assessment.statistics import estimate
-from sonolex.data.cohort import LABELS
-from sonolex.hardware import autocast
-from sonolex.profile import Schedule, load_profile
-from sonolex.training.experiments import inputs_for, train_and_predict, train_models
-from sonolex.training.loop import fit
+from sonolex.study.cohort.table import LABELS
+from sonolex.study.evaluation.metrics import with_reference
+from sonolex.study.evaluation.statistics import estimate
+from sonolex.study.hardware import autocast
+from sonolex.study.loop import fit
+from sonolex.study.networks.experiments import inputs_for, train_and_predict, train_models
+from sonolex.study.profile import Schedule, load_profile
 
 pytestmark = pytest.mark.slow
 

@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sonolex.data.duplicates import find_duplicates
+    from sonolex.description.result import Description, describe
     from sonolex.errors import InputError
-    from sonolex.reporting.description import Description, describe
+    from sonolex.scans.duplicates import find_duplicates
 
 __all__ = ["Description", "InputError", "describe", "find_duplicates"]
 
 # Imported on first use, so that `sonolex --help` does not wait for PyTorch.
 _HOMES = {
-    "Description": "reporting.description",
+    "Description": "description.result",
     "InputError": "errors",
-    "describe": "reporting.description",
-    "find_duplicates": "data.duplicates",
+    "describe": "description.result",
+    "find_duplicates": "scans.duplicates",
 }
 
 

@@ -30,12 +30,12 @@ def reproduce(
     download: Annotated[bool, Option("--download", help="Fetch the open sets into the data folder.")] = False,
 ) -> None:
     """Run every notebook, and write the report."""
-    from sonolex.profile import profile_path
-    from sonolex.reporting import study
-    from sonolex.run import Run, default_profile, find_data
+    from sonolex.study.profile import profile_path
+    from sonolex.study.report import runner as study
+    from sonolex.study.run import Run, default_profile, find_data
 
     if download:
-        from sonolex.data.download import download as fetch
+        from sonolex.study.cohort.download import download as fetch
 
         data = data or Path("data")
         data.mkdir(parents=True, exist_ok=True)
@@ -60,7 +60,7 @@ def describe(
     box: Annotated[tuple[int, int, int, int] | None, Option(help="Describe this box: left top right bottom.")] = None,
 ) -> None:
     """Find, outline and describe the nodules in scans."""
-    from sonolex.reporting.batch import describe_files
+    from sonolex.description.batch import describe_files
 
     for name in ("SIGTERM", "SIGHUP"):  # as with Ctrl-C, finished rows are then kept
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
@@ -76,7 +76,7 @@ def publish(
     with_scans: Annotated[bool, Option("--with-scans", help="Keep scans and private file names.")] = False,
 ) -> None:
     """Write a run's report as a site without scans, private file names or local paths."""
-    from sonolex.reporting.site import publish as write_site
+    from sonolex.study.report.site import publish as write_site
 
     write_site(run, site, with_scans)
     print(f"The site is {site / 'index.html'}")
@@ -85,10 +85,10 @@ def publish(
 @app.command()
 def check(data: Path) -> None:
     """Check a data folder's manifests, scans and masks, and count its labels."""
-    from sonolex.data.cohort import label_counts
-    from sonolex.data.curation import read_curation
-    from sonolex.data.sources import load_sources
-    from sonolex.run import find_data
+    from sonolex.study.cohort.curation import read_curation
+    from sonolex.study.cohort.sources import load_sources
+    from sonolex.study.cohort.table import label_counts
+    from sonolex.study.run import find_data
 
     find_data(data)
     cohort, _, notes = load_sources(data)
@@ -101,7 +101,7 @@ def check(data: Path) -> None:
 @app.command()
 def merge(source: Path, run: Path) -> None:
     """Bring another run's finished jobs into this one, so that they are not computed again."""
-    from sonolex.training.jobs import merge_runs
+    from sonolex.study.jobs import merge_runs
 
     print(f"Brought in {merge_runs(source, run)} jobs.")
 
@@ -109,7 +109,7 @@ def merge(source: Path, run: Path) -> None:
 @app.command()
 def copy(folder: Path) -> None:
     """Copy the notebooks, the profiles and a manifest template out for editing."""
-    from sonolex.storage import study_files
+    from sonolex.files import study_files
 
     for name in ("notebooks", "params"):
         if (folder / name).exists():

@@ -1,1 +1,0 @@
-"""From predictions to categories, explanations and statistics."""

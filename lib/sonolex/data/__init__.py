@@ -1,1 +1,0 @@
-"""Scans and labels: sources, cleaning, splits and crops."""

@@ -1,0 +1,1 @@
+"""A described nodule, its text, and its forms: JSON, CSV and HTML."""

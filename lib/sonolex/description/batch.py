@@ -1,0 +1,92 @@
+"""Describe many files, pass each result on as it comes, and account for all that was not described."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TextIO
+
+from tqdm import tqdm
+
+from sonolex.description.outputs import Output, Table, WebPage
+from sonolex.description.result import describe
+from sonolex.errors import InputError
+from sonolex.lexicon import DISCLAIMER
+from sonolex.model.bundle import load_bundle
+from sonolex.scans.folders import Entry, survey
+
+
+def _say(text: str, stream: TextIO) -> bool:
+    """Returns whether anyone was still reading."""
+    try:
+        tqdm.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding), stream)
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return False
+    return True
+
+
+def _gather(paths: Sequence[Path]) -> tuple[list[Path], dict[str, list[Path]]]:
+    """What to read, and by its reason what to pass over. A file that is named is always read."""
+    entries = [entry for path in paths for entry in (path.is_dir() and list(survey(path))) or [Entry(path)]]
+    passed_over: dict[str, list[Path]] = {}
+    for entry in entries:
+        if entry.passed_over:
+            passed_over.setdefault(entry.passed_over, []).append(entry.path)
+    return [entry.path for entry in entries if not entry.passed_over] or list(paths), passed_over
+
+
+def _account(described: int, failed: int, left: dict[str, list[Path]]) -> None:
+    for reason, paths in left.items():
+        _say("\n  ".join([f"Passed over, {reason} ({len(paths)}):", *map(str, paths)]), sys.stderr)
+    if failed or left:
+        passed_over = sum(map(len, left.values()))
+        _say(f"{described} described, {failed} failed, {passed_over} passed over.", sys.stderr)
+
+
+def describe_files(
+    paths: Sequence[Path],
+    model: Path | None = None,
+    box: Sequence[float] | None = None,
+    as_json: bool = False,
+    csv_file: Path | None = None,
+    html_file: Path | None = None,
+) -> int:
+    """Returns the number of files and folders that could not be described. Each is named on standard error."""
+    if csv_file and html_file and csv_file.resolve() == html_file.resolve():
+        raise InputError("--csv and --html name the same file.")
+    files, left = _gather(paths)
+    outputs: list[Output] = [kind(path) for kind, path in ((Table, csv_file), (WebPage, html_file)) if path]
+    load_bundle(model)
+    printing, described, failed, finished = as_json or not outputs, 0, 0, False
+    try:
+        for file in tqdm(files, unit="scan", delay=2, disable=(printing and sys.stdout.isatty()) or None):
+            try:
+                if file.is_dir():
+                    raise InputError(f"{file}: the folder has no scans that can be read")
+                description = describe(file, model, box)
+            except InputError as error:
+                _say(str(error), sys.stderr)
+                failed += 1
+                for output in outputs:
+                    output.add_failure(file, str(error))
+                continue
+            for output in outputs:
+                output.add(description)
+            if description.assessed:
+                described += 1
+            else:
+                left.setdefault("not a B-mode scan", []).append(file)
+            if printing:
+                printing = _say(json.dumps(description.to_dict()) if as_json else f"{description}\n", sys.stdout)
+            if not printing and not outputs:
+                return failed
+        finished = True
+    finally:
+        for notice in filter(None, [output.save(finished) for output in outputs]):
+            _say(notice, sys.stderr)
+    _account(described, failed, left)
+    _say(DISCLAIMER, sys.stderr if as_json else sys.stdout)
+    return failed

@@ -1,0 +1,152 @@
+"""A described nodule: its category, the reasons for it, and what a correction would change."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sonolex.description import text
+from sonolex.errors import InputError
+from sonolex.lexicon import DESCRIPTORS, FINDINGS
+from sonolex.model import risk
+from sonolex.spellings import term
+from sonolex.study.carrilero import rules
+from sonolex.study.carrilero.category import certain
+
+
+@dataclass(frozen=True)
+class Nodule(ABC):
+    """What any model says of a nodule. How it gets from descriptors to a category is the model's own."""
+
+    box: list[int]  # left, top, right, bottom
+    outline: list[list[int]]
+    confidence: float
+    values: dict[str, str | None]
+    chances: dict[str, dict[str, float]]
+    size_mm: list[float] | None = field(default=None, kw_only=True)
+    corrected: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    @abstractmethod
+    def p_malignant(self) -> float | None: ...
+
+    @property
+    @abstractmethod
+    def category(self) -> str | None: ...
+
+    @property
+    @abstractmethod
+    def contributions(self) -> dict[str, float]:
+        """What each descriptor adds to the suspicion."""
+
+    @property
+    @abstractmethod
+    def verdict(self) -> str:
+        """The sentences on the category and the probability."""
+
+    @property
+    def other_terms(self) -> dict[str, float]:
+        """What else adds to the suspicion."""
+        return {}
+
+    @property
+    def disagreement(self) -> bool:
+        return False
+
+    @property
+    def descriptors(self) -> dict[str, str | None]:
+        return rules.without_round_orientation(dict.fromkeys(DESCRIPTORS) | self.values)
+
+    def correct(self, **values: str | None) -> Self:
+        """The same nodule with these descriptors set, such as `margin="spiculated"`. None leaves one as it is."""
+        if unknown := set(values) - set(FINDINGS):
+            raise InputError(f"{', '.join(sorted(unknown))} is not a descriptor; use {', '.join(DESCRIPTORS)}")
+        given = {name: term(name, value) for name, value in values.items() if value is not None}
+        new = {name: value for name, value in given.items() if value != self.values.get(name)}
+        corrected = tuple(dict.fromkeys([*self.corrected, *new]))
+        return replace(self, values=self.values | new, chances=self.chances | certain(new), corrected=corrected)
+
+    @cached_property
+    def changes(self) -> list[dict[str, str]]:
+        """Each change of a single descriptor that would alter the category."""
+        return [
+            {"descriptor": name, "value": value, "category": category}
+            for name, values in DESCRIPTORS.items()
+            for value in values
+            if name in self.chances and value != self.values.get(name)
+            if (category := self.correct(**{name: value}).category) and category != self.category
+        ]
+
+    @property
+    def text(self) -> str:
+        alternatives = text.alternatives(self.category, self.changes) if self.chances else ""
+        sentences = [text.appearance(self.descriptors, self.size_mm), self.verdict, alternatives]
+        return " ".join(filter(None, [*sentences, text.corrections(self.corrected)]))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **{"box": self.box, "outline": self.outline, "confidence": round(self.confidence, 4)},
+            **self.descriptors,
+            **{"category": self.category, "p_malignant": self.p_malignant, "disagreement": self.disagreement},
+            **{"text": self.text, "size_mm": self.size_mm, "changes": self.changes},
+            "contributions": {name: round(part, 3) for name, part in self.contributions.items()},
+            "other_terms": {name: round(part, 3) for name, part in self.other_terms.items()},
+            "probabilities": {name: {v: round(p, 3) for v, p in c.items()} for name, c in self.chances.items()},
+        }
+
+
+@dataclass(frozen=True)
+class SonolexNodule(Nodule):
+    """Probability, category and reasons are all read from one sum."""
+
+    scale: risk.RiskModel | None = field(repr=False)  # None if the model had neither pathology nor categories
+    rest: float  # of the image; a correction leaves it as it is
+
+    @cached_property
+    def p_malignant(self) -> float | None:
+        if self.scale is None:
+            return None
+        probability = (1 + np.tanh((self.scale.described(self.descriptors) + self.rest) / 2)) / 2
+        return round(float(probability.clip(1e-4, 1 - 1e-4)), 4)
+
+    @property
+    def category(self) -> str | None:
+        return None if self.p_malignant is None else risk.category_of(self.p_malignant, self.descriptors)
+
+    @property
+    def contributions(self) -> dict[str, float]:
+        return self.scale.contributions(self.descriptors) if self.scale else {}
+
+    @property
+    def other_terms(self) -> dict[str, float]:
+        return {text.REST: self.rest, "base": self.scale.base} if self.scale else {}
+
+    @property
+    def verdict(self) -> str:
+        if self.p_malignant is None or self.category is None:
+            return ""
+        lifted_by = risk.suspicious(self.descriptors) if risk.band(self.p_malignant) == "3" else []
+        sentences = [
+            text.grounds(self.category, self.p_malignant, self.descriptors, lifted_by),
+            text.reasons(self.descriptors, self.contributions | {text.REST: self.rest}),
+            text.management(self.category),
+        ]
+        return " ".join(filter(None, sentences))
+
+
+class Assessment(NamedTuple):
+    """What a model makes of a picture."""
+
+    nodules: list[Nodule]  # in falling confidence
+    unfound: float | None = None  # the probability of malignancy if there are none
+    views: int = 1  # the panes that were assessed
+    other_panes: int = 0  # and those that are no B-mode scan
+
+    @property
+    def p_malignant(self) -> float | None:
+        """That of the most suspicious nodule."""
+        if not self.nodules:
+            return self.unfound
+        return max((nodule.p_malignant for nodule in self.nodules if nodule.p_malignant is not None), default=None)

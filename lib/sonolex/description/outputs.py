@@ -1,0 +1,103 @@
+"""The files that `sonolex describe` writes. They replace only their own kind, and only with results."""
+
+import csv
+import shutil
+import tempfile
+from abc import ABC, abstractmethod
+from html import escape
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from sonolex.description.html import render
+from sonolex.description.result import CSV_COLUMNS, Description
+from sonolex.description.spreadsheet import as_text
+from sonolex.errors import InputError
+from sonolex.files import replacing
+from sonolex.scans.reading import SUFFIXES
+
+
+class Output(ABC):
+    """Gathers results in a file without a name, so that neither memory grows nor anything is left behind."""
+
+    encoding = "utf-8"
+    signature: str  # near the start of every file of this kind
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() in (*SUFFIXES, ".xlsx", ".xls"):
+            raise InputError(f"{path}: the results are no {path.suffix} file. Give it a name in .csv or .html.")
+        if path.exists() and not self._is_ours(path):
+            raise InputError(f"{path} exists, and is not an earlier output of this option. Name another file.")
+        self.path, self.results = path.resolve(), 0
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.text = tempfile.TemporaryFile(  # noqa: SIM115
+            "w+", encoding="utf-8", errors="backslashreplace", newline="", dir=self.path.parent
+        )
+
+    def _is_ours(self, path: Path) -> bool:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            start = file.read(1000)
+        return not start or self.signature.encode() in start
+
+    @abstractmethod
+    def add(self, description: Description) -> None: ...
+
+    @abstractmethod
+    def add_failure(self, file: Path, message: str) -> None: ...
+
+    def save(self, finished: bool) -> str | None:
+        """Put the file in place. Returns what the user should know, if it is not all there under its own name."""
+        path, earlier = self.path, self.path.exists() and self.path.stat().st_size > 0
+        with self.text:
+            if not self.results and (earlier or not finished):
+                return f"{path} stays as it was, for nothing was described." if earlier else None
+            if earlier and not finished:
+                beside = (path.with_stem(f"{path.stem}-interrupted-{number}") for number in count(1))
+                path = next(other for other in beside if not other.exists())
+            self.text.seek(0)
+            with replacing(path) as partial, partial.open("w", encoding=self.encoding, newline="") as file:
+                shutil.copyfileobj(self.text, file)
+        return None if finished else f"Interrupted. {path} has the {self.results} finished scan(s)."
+
+
+class Table(Output):
+    encoding = "utf-8-sig"  # the byte-order mark makes Excel read the file as UTF-8
+    signature = "\ufeff" + ",".join(CSV_COLUMNS) + "\r\n"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.writer = csv.DictWriter(self.text, CSV_COLUMNS, extrasaction="ignore")
+        self.writer.writeheader()
+
+    def _write(self, rows: list[dict[str, Any]]) -> None:
+        self.writer.writerows({name: as_text(cell) for name, cell in row.items()} for row in rows)
+
+    def add(self, description: Description) -> None:
+        self._write(description.csv_rows())
+        self.results += 1
+
+    def add_failure(self, file: Path, message: str) -> None:
+        self._write([{"image": str(file), "text": message}])
+
+
+class WebPage(Output):
+    signature = "<title>Described scans · Sonolex</title>"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        head, self.tail = render("descriptions.html", title="Described scans").split("<!-- scans -->")
+        self.text.write(head)
+
+    def add(self, description: Description) -> None:
+        self.text.write(description.html())
+        self.results += 1
+
+    def add_failure(self, file: Path, message: str) -> None:
+        self.text.write(f"<p class='notice warning'>{escape(message)}</p>")
+
+    def save(self, finished: bool) -> str | None:
+        warning = "" if finished else "<p class='notice warning'>Interrupted here: further scans are missing.</p>"
+        self.text.write(warning + self.tail)
+        return super().save(finished)

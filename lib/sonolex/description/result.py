@@ -1,0 +1,129 @@
+"""`describe`, and its result as text, JSON, CSV rows and HTML."""
+
+import base64
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from sonolex.description import text
+from sonolex.description.html import render
+from sonolex.description.nodule import Assessment, Nodule
+from sonolex.errors import InputError
+from sonolex.lexicon import DESCRIPTORS, DISCLAIMER
+from sonolex.model.bundle import load_bundle
+from sonolex.scans.reading import Box, Scan, from_array, read_scan
+
+CSV_COLUMNS = ["image", "scan_p_malignant", "nodule", "left", "top", "right", "bottom", "width_mm", "height_mm"]
+CSV_COLUMNS += ["confidence", *DESCRIPTORS, "category", "p_malignant", "disagreement", "text"]
+_THREADS = ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Description:
+    """What was found in one scan."""
+
+    image: str
+    assessment: Assessment
+    phantom_model: bool
+    scan: Scan = field(repr=False, compare=False)
+
+    @property
+    def nodules(self) -> list[Nodule]:
+        return self.assessment.nodules
+
+    @property
+    def p_malignant(self) -> float | None:
+        return self.assessment.p_malignant
+
+    @property
+    def assessed(self) -> bool:
+        """False for a picture that is not a B-mode scan."""
+        return self.assessment.views > 0
+
+    @property
+    def note(self) -> str:
+        if not self.assessed:
+            notes = [text.not_a_scan(self.scan.other_kind)]
+        else:
+            notes = [] if self.nodules else [text.no_nodule(self.p_malignant)]
+            notes.append(text.split_screen(self.assessment.views, self.assessment.other_panes))
+        if self.scan.frames > 1:
+            notes.append(f"Only frame {self.scan.frames // 2 + 1} of {self.scan.frames} was read.")
+        return " ".join(filter(None, [*notes, text.PHANTOM_MODEL if self.phantom_model else ""]))
+
+    def correct(self, nodule: int = 0, **values: str | None) -> "Description":
+        """A copy in which one nodule has these descriptors, such as `margin="spiculated"`, and all that follows."""
+        if not 0 <= nodule < len(self.nodules):
+            raise InputError(f"There is no nodule {nodule}: this scan has {len(self.nodules)}, counted from 0.")
+        nodules = [each.correct(**values) if i == nodule else each for i, each in enumerate(self.nodules)]
+        return replace(self, assessment=self.assessment._replace(nodules=nodules))
+
+    def to_dict(self) -> dict[str, Any]:
+        nodules = [nodule.to_dict() for nodule in self.nodules]
+        about = {"assessed": self.assessed, "note": self.note, "disclaimer": DISCLAIMER}
+        return {"image": self.image, "p_malignant": self.p_malignant, "nodules": nodules, **about}
+
+    def csv_rows(self) -> list[dict[str, Any]]:
+        """A row for each nodule, or one for a scan without any."""
+        scan = {"image": self.image, "scan_p_malignant": self.p_malignant}
+        return [
+            scan
+            | nodule.to_dict()
+            | dict(zip(CSV_COLUMNS[2:9], [number, *nodule.box, *(nodule.size_mm or [])], strict=False))
+            | {"text": f"{nodule.text} {self.note}".strip()}
+            for number, nodule in enumerate(self.nodules, start=1)
+        ] or [scan | {"text": self.note}]
+
+    def __str__(self) -> str:
+        paragraphs = [
+            f"Nodule {number}, box {nodule.box}, confidence {nodule.confidence:.2f}. {nodule.text}"
+            for number, nodule in enumerate(self.nodules, start=1)
+        ]
+        wrapped = [textwrap.indent(textwrap.fill(part, 96), "  ") for part in (*paragraphs, self.note) if part]
+        return "\n".join([self.image, *wrapped])
+
+    def html(self, standalone: bool = False) -> str:
+        height, width = self.scan.rgb.shape[:2]
+        scale = min(800 / max(height, width), 1)
+        shown = cv2.resize(self.scan.rgb[..., ::-1], [max(round(side * scale), 1) for side in (width, height)])
+        jpeg = base64.b64encode(cv2.imencode(".jpg", shown, [cv2.IMWRITE_JPEG_QUALITY, 85])[1]).decode()
+        picture = {"width": width, "height": height, "jpeg": jpeg}
+        return render("description.html", description=self, standalone=standalone, percent=text.percent, **picture)
+
+    def _repr_html_(self) -> str:
+        return self.html(standalone=True)
+
+
+def describe(
+    path_or_array: str | Path | np.ndarray, model: str | Path | None = None, box: Sequence[float] | None = None
+) -> Description:
+    """Find and describe the nodules of a scan. For research only.
+
+    `model` is a bundle's folder. With `box` (left, top, right, bottom), the nodule in it is described instead.
+    """
+    if isinstance(path_or_array, np.ndarray):
+        name, scan = "array", from_array(path_or_array)
+    else:
+        name, scan = str(path_or_array), read_scan(path_or_array)
+    height, width = scan.rgb.shape[:2]
+    if box is not None and not (len(box) == 4 and 0 <= box[0] < box[2] <= width and 0 <= box[1] < box[3] <= height):
+        raise InputError(f"{name}: the box {list(box)} is not left, top, right, bottom inside {width} × {height}")
+    loaded = load_bundle(model)
+    try:
+        # NumPy's threads would spin on after each small product, and halve the speed of the encoder's.
+        with _THREADS.limit(limits=1, user_api="blas"):
+            assessment = loaded.assess(scan, None if box is None else _whole_pixels(box))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    return Description(name, assessment, loaded.phantoms, scan)
+
+
+def _whole_pixels(box: Sequence[float]) -> Box:
+    return math.floor(box[0]), math.floor(box[1]), math.ceil(box[2]), math.ceil(box[3])

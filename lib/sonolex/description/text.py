@@ -1,0 +1,124 @@
+"""The sentences of a report, in BI-RADS terms."""
+
+from collections.abc import Mapping, Sequence
+
+from sonolex.lexicon import CATEGORIES, NO_SUGGESTIVITY
+from sonolex.model.risk import Values, band
+
+PHANTOM_MODEL = "This model learnt only from generated phantoms, so its answers mean nothing for a real scan."
+REST = "rest of the image"
+_PHRASES = {
+    ("echogenicity", "complex"): "complex cystic and solid echo pattern",
+    ("orientation", "not parallel"): "non-parallel orientation",
+    ("posterior", "none"): "absence of posterior features",
+    ("posterior", "combined"): "combined posterior pattern",
+    ("halo", "present"): "echogenic halo",
+    ("halo", "absent"): "absence of a halo",
+}
+_PATTERNS = {"echogenicity": "{} echo pattern", "posterior": "posterior {}", "suggestivity": "suggestion of {}"}
+
+
+def phrase(name: str, value: str | None) -> str:
+    if value is None or value == NO_SUGGESTIVITY:
+        return f"lack of a clear {name}"
+    return _PHRASES.get((name, value)) or _PATTERNS.get(name, f"{{}} {name}").format(value)
+
+
+def _a(words: str) -> str:
+    return f"{'an' if words[0] in 'aeiou' else 'a'} {words}"
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def percent(probability: float) -> str:
+    """Rounded, but never down into a lower category."""
+    if not 0.01 <= probability <= 0.99:
+        return "below 1%" if probability < 0.01 else "above 99%"
+    shown = round(probability, 2)
+    return f"just over {shown:.0%}" if band(shown) != band(probability) else f"{shown:.0%}"
+
+
+def no_nodule(probability: float | None) -> str:
+    chance = "" if probability is None else f" The probability of malignancy is still {percent(probability)}."
+    return (
+        f"No nodule was found. This does not rule one out: the model misses some nodules, cancers among them.{chance}"
+    )
+
+
+def not_a_scan(header_kind: str | None) -> str:
+    if header_kind:
+        return f"Its DICOM header does not say ultrasound ({header_kind}), so this picture was not assessed."
+    return "This picture does not look like a B-mode ultrasound scan, so it was not assessed."
+
+
+def split_screen(views: int, other_panes: int) -> str:
+    several = f"The screen shows {views} views, each assessed alone, so one nodule may be listed more than once."
+    others = f"{other_panes} further pane(s) did not look like B-mode, and were not assessed."
+    return " ".join([several] * (views > 1) + [others] * (other_panes > 0))
+
+
+def appearance(values: Values, size_mm: Sequence[float] | None = None) -> str:
+    echo = {"complex": "complex cystic and solid"}.get(values["echogenicity"] or "", values["echogenicity"])
+    first = _a(f"{', '.join(filter(None, [values['shape'], echo]))} nodule".strip())
+    first += f" of {size_mm[0]:.0f} × {size_mm[1]:.0f} mm" if size_mm else ""
+    first += f", {values['orientation']} to the skin" if values["orientation"] else ""
+    first += f", with {_a(phrase('margin', values['margin']))}" if values["margin"] else ""
+    behind = {"none": "no posterior features", "combined": "a combined posterior pattern", None: None}
+    signs = [
+        behind.get(values["posterior"], f"posterior {values['posterior']}"),
+        {"present": "an echogenic halo", "absent": "no halo", None: None}[values["halo"]],
+    ]
+    sentences = [f"A{first[1:]}."]
+    if shown := [sign for sign in signs if sign]:
+        sentences.append(f"It shows {_listed(shown)}.")
+    if (suggested := values.get("suggestivity")) and suggested != NO_SUGGESTIVITY:
+        sentences.append(f"It suggests {_a(suggested).replace('an other', 'another')}.")
+    return " ".join(sentences)
+
+
+def named(category: str) -> str:
+    return f"BI-RADS {category} ({CATEGORIES[category].assessment})"
+
+
+def grounds(category: str, probability: float, values: Values, lifted_by: Sequence[str]) -> str:
+    """Why this category, for a model that reads it from the probability."""
+    chance = f"{named(category)}: the probability of malignancy is {percent(probability)}"
+    if lifted_by:
+        signs = _listed([phrase(name, values[name]) for name in lifted_by])
+        return f"{chance}, but the {signs} {'lifts' if len(lifted_by) == 1 else 'lift'} category 3 to 4A."
+    return f"{chance}, and the descriptors are those of a simple cyst." if category == "2" else f"{chance}."
+
+
+def reasons(values: Values, contributions: Mapping[str, float]) -> str:
+    """The three that raise the suspicion most, and the three that lower it most."""
+    strongest = sorted(contributions, key=lambda name: -abs(contributions[name]))
+    clauses = [
+        f"{verb} by {_listed([f'the {name if name == REST else phrase(name, values.get(name))}' for name in names])}"
+        for verb, sign in (("raised", 1), ("lowered", -1))
+        if (names := [name for name in strongest if sign * contributions[name] >= 0.15][:3])
+    ]
+    return f"Suspicion is {', and '.join(clauses)}." if clauses else ""
+
+
+def management(category: str) -> str:
+    return f"The category's usual management is {CATEGORIES[category].management}."
+
+
+def alternatives(category: str | None, changes: Sequence[Mapping[str, str]]) -> str:
+    """The single changes that would move the category furthest down and furthest up."""
+    if category is None:
+        return ""
+    if not changes:
+        return "No change of one descriptor would alter the category."
+    rank = list(CATEGORIES).index
+    lowest, highest = (pick(changes, key=lambda change: rank(change["category"])) for pick in (min, max))
+    named = [lowest] * (rank(lowest["category"]) < rank(category))
+    named += [highest] * (rank(highest["category"]) > rank(category))
+    clauses = [f"{c['category']} with {phrase(c['descriptor'], c['value'])}" for c in named]
+    return f"One change would alter it: it would be {', or '.join(clauses)}."
+
+
+def corrections(names: Sequence[str]) -> str:
+    return f"Set by the reader: {_listed(names)}." if names else ""

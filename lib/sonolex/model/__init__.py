@@ -1,0 +1,1 @@
+"""Our model as it runs, and the bundle that stores it."""

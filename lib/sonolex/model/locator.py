@@ -1,0 +1,110 @@
+"""From pixels to outlined, measured nodules: one pass over the scan, then a zoomed pass on each candidate."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+
+from sonolex.model.measures import Features, largest_part, likely, measure, solid
+from sonolex.scans.framing import Window, resize, working_copy
+from sonolex.scans.reading import Box, Pane, box_of
+from sonolex.study.hardware import autocast
+from sonolex.study.ours.networks import MaskHead, TokenEncoder, head_inputs, mask_size
+
+MOST_CANDIDATES = 4
+
+
+@dataclass
+class Candidate:
+    outline: np.ndarray  # rows of x, y in the file's own pixels
+    confidence: float
+    features: Features
+    pane: Pane
+
+
+@dataclass
+class Look:
+    """The first pass over one pane of a scan."""
+
+    pane: Pane
+    grey: np.ndarray  # its working copy
+    tokens: np.ndarray
+    chances: np.ndarray  # of a nodule, for each pixel of the working copy
+
+    @property
+    def scale(self) -> np.ndarray:
+        return np.subtract(self.pane.box[2:], self.pane.box[:2]) / self.grey.shape[::-1]
+
+    def outline(self, mask: np.ndarray, origin: tuple[int, int] = (0, 0)) -> np.ndarray:
+        """A mask whose corner lies at `origin` of the working copy, as a polygon in the file's own pixels."""
+        points = cv2.approxPolyDP(largest_part(mask), 0.6, True)[:, 0] + origin
+        centres = points.clip(0, np.array(self.grey.shape[::-1]) - 1) + 0.5
+        return (centres * self.scale + self.pane.box[:2]).astype(np.int32)
+
+    def regions(self) -> list[np.ndarray]:
+        """The regions that may be nodules, largest first. There is always one."""
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(likely(self.chances).astype(np.uint8))
+        areas = stats[1:, cv2.CC_STAT_AREA]
+        most = MOST_CANDIDATES if self.chances.max() > 0.5 else 1
+        return [labels == i + 1 for i in np.argsort(-areas, kind="stable")[:most] if areas[i] >= 0.05 * areas.max()]
+
+
+@torch.inference_mode()
+def mask_chances(head: MaskHead, tokens: np.ndarray, pictures: np.ndarray) -> np.ndarray:
+    with autocast():
+        return head(*head_inputs(tokens, pictures)).sigmoid().cpu().numpy()
+
+
+@dataclass
+class Locator:
+    encoder: TokenEncoder
+    finder: MaskHead
+    outliner: MaskHead
+    scan_size: int
+    zoom_size: int
+    mirror: bool  # whether each pass is averaged with that of the mirror image
+
+    def _segment(self, head: MaskHead, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        pictures, side = np.stack([picture, picture[:, ::-1]][: 1 + self.mirror]), mask_size(len(picture))
+        tokens = self.encoder(pictures)
+        chances = mask_chances(head, tokens, np.stack([resize(each, side, side) for each in pictures]))
+        if self.mirror:
+            return (tokens[0].astype(np.float32) + tokens[1, :, ::-1]) / 2, (chances[0] + chances[1, :, ::-1]) / 2
+        return tokens[0].astype(np.float32), chances[0]
+
+    def look(self, grey: np.ndarray, pane: Pane) -> Look:
+        working = working_copy(grey, pane)
+        tokens, chances = self._segment(self.finder, resize(working, self.scan_size, self.scan_size))
+        return Look(pane, working, tokens, resize(chances, *working.shape[::-1]))
+
+    def _zoom(self, look: Look, box: Box, first: np.ndarray, confine: bool = False) -> Candidate:
+        """Outline and measure what `first`, a map of chances over the working copy, points at."""
+        window = Window.around(box, look.grey.shape)
+        tokens, chances = self._segment(self.outliner, window.cut(look.grey, self.zoom_size))
+        second, first = resize(chances, window.side, window.side), window.cut(first, window.side)
+        both = (second + 1e-6) * first if confine else (second + first) / 2
+        mask = solid(both)
+        features = measure(look.grey, window, chances, tokens, look.tokens)
+        return Candidate(look.outline(mask, window[:2]), float(both[mask].mean()), features, look.pane)
+
+    def in_box(self, look: Look, box: np.ndarray) -> Candidate:
+        """The nodule in a reader's own box, given in the file's pixels."""
+        size = np.array(look.grey.shape[::-1])
+        corners = (box.reshape(2, 2) - look.pane.box[:2]) / look.scale
+        left, top = low = corners[0].clip(0, size - 1).astype(int)
+        right, bottom = np.ceil(corners[1]).clip(low + 1, size).astype(int)
+        inside = np.zeros(look.grey.shape, np.float32)
+        inside[top:bottom, left:right] = 1
+        return self._zoom(look, (left, top, right, bottom), inside, confine=True)
+
+    def candidates(self, look: Look) -> list[Candidate]:
+        """In falling confidence, without those whose centre lies in a likelier one."""
+        regions, kept = look.regions(), list[Candidate]()
+        anywhere = np.logical_or.reduce(regions)
+        found = [self._zoom(look, box_of(region), look.chances * (region | ~anywhere)) for region in regions]
+        for candidate in sorted(found, key=lambda candidate: -candidate.confidence):
+            centre = candidate.outline.mean(0).tolist()
+            if all(cv2.pointPolygonTest(other.outline, centre, False) < 0 for other in kept):
+                kept.append(candidate)
+        return kept

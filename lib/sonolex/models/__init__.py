@@ -1,1 +1,0 @@
-"""The networks of both papers, their baselines, and the parts of our own model."""

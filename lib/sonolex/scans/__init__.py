@@ -1,0 +1,1 @@
+"""Pictures and DICOM in: pixels, panes, masks, marks and copies."""

@@ -1,0 +1,64 @@
+"""BI-RADS-Net's branches and its loss."""
+
+import torch
+from torch import Tensor, nn
+
+from sonolex.lexicon import DESCRIPTORS, MARGIN_KINDS
+from sonolex.study.networks.targets import Tensors, binary_cross_entropy, cross_entropy, squared_error, two_classes
+
+CLASSES = {name: len(DESCRIPTORS[name]) for name in ("shape", "orientation", "echogenicity", "posterior")}
+CLASSES["margin"] = 2  # circumscribed or not; the kinds have their own sub-branches
+LOSS_WEIGHTS = {**dict.fromkeys(CLASSES, 0.2), **dict.fromkeys(MARGIN_KINDS, 0.1), "likelihood": 0.2, "malignant": 0.5}
+AGREEMENT_WEIGHT = 0.2
+HIDDEN = 128
+
+
+class Branches(nn.Module):
+    """Descriptors from the features; likelihood from both; the tumour class from all three."""
+
+    def __init__(self, width: int, dropout: float, tasks: tuple[str, ...]) -> None:
+        super().__init__()
+
+        def dense(inputs: int) -> nn.Module:
+            return nn.Sequential(nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Dropout(dropout))
+
+        self.norm = nn.Sequential(nn.BatchNorm1d(width), nn.Dropout(dropout))
+        self.sizes = {name: CLASSES[name] for name in tasks if name in CLASSES}
+        # The margin's four sub-branches share its hidden layer.
+        outputs = {name: size + len(MARGIN_KINDS) * (name == "margin") for name, size in self.sizes.items()}
+        self.descriptors = nn.ModuleDict(
+            {name: nn.Sequential(dense(width), nn.Linear(HIDDEN, size)) for name, size in outputs.items()}
+        )
+        width += sum(outputs.values())
+        self.likelihood = nn.Sequential(dense(width), nn.Linear(HIDDEN, 1)) if "likelihood" in tasks else None
+        self.tumour = nn.Sequential(dense(width + ("likelihood" in tasks)), nn.Linear(HIDDEN, 2))
+
+    def forward(self, pooled: Tensor) -> Tensors:
+        with torch.autocast(pooled.device.type, enabled=False):
+            known, outputs = [self.norm(pooled.float())], {}
+            for name, branch in self.descriptors.items():
+                outputs[name], kinds = branch(known[0]).tensor_split([self.sizes[name]], 1)
+                outputs |= dict(zip(MARGIN_KINDS, kinds.unbind(1), strict=False))
+                known += [outputs[name].softmax(1), kinds.sigmoid()]
+            if self.likelihood:
+                known.append(self.likelihood(torch.cat(known, 1)).sigmoid())
+                outputs["likelihood"] = known[-1][:, 0]
+            return outputs | {"malignant": self.tumour(torch.cat(known, 1))}
+
+    def loss(self, outputs: Tensors, targets: Tensors) -> Tensor:
+        truth = targets | {"margin": two_classes(1 - targets["circumscribed"])}
+        truth["malignant"] = two_classes(targets["malignant"])
+        losses = {"likelihood": squared_error, **dict.fromkeys(MARGIN_KINDS, binary_cross_entropy)}
+        terms = [LOSS_WEIGHTS[name] * losses.get(name, cross_entropy)(x, truth[name]) for name, x in outputs.items()]  # type: ignore[operator]
+        if "likelihood" in outputs:
+            gap = (outputs["malignant"].softmax(1)[:, 1] - outputs["likelihood"]).abs()
+            terms.append(AGREEMENT_WEIGHT * squared_error(gap, (targets["malignant"] - targets["likelihood"]).abs()))
+        return torch.stack(terms).sum()
+
+    def probabilities(self, outputs: Tensors) -> Tensors:
+        chances = {name: outputs[name].softmax(1) for name in self.sizes}
+        if "margin" in chances:  # in the lexicon's order: circumscribed, then each kind on its own scale
+            kinds = torch.stack([outputs[kind].sigmoid() for kind in MARGIN_KINDS], 1)
+            chances["margin"] = torch.cat([chances["margin"][:, :1], kinds], 1)
+        likelihood = {"likelihood": outputs["likelihood"]} if self.likelihood else {}
+        return chances | likelihood | {"malignant": outputs["malignant"].softmax(1)[:, 1]}

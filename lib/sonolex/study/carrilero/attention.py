@@ -1,0 +1,78 @@
+"""The first paper's attention and its chained heads, which its baselines share."""
+
+import torch
+from torch import Tensor, nn
+
+from sonolex.lexicon import DESCRIPTORS, SUGGESTIVITY
+from sonolex.study.networks.targets import Tensors, binary_cross_entropy, cross_entropy, two_classes
+
+ORIENTATION_THRESHOLD = 0.3
+
+
+class TanhAttention(nn.Module):
+    """Batch-normalise the feature vectors F, weigh them by softmax(tanh(F·w + b)), and average."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm, self.score = nn.BatchNorm1d(width), nn.Linear(width, 1)
+
+    def attend(self, grid: Tensor) -> tuple[Tensor, Tensor]:
+        """The context and the weights. Normalising is linear, so it is applied to w and the context, not to all F."""
+        features = grid.flatten(2).mT.float()
+        assert self.norm.running_mean is not None and self.norm.running_var is not None
+        mean, variance = self.norm.running_mean, self.norm.running_var
+        if self.training:
+            rows = features.flatten(0, 1)
+            mean = rows.mean(0)
+            variance = (rows.square().mean(0) - mean.square()).clamp(min=0)
+            self.norm.running_mean.lerp_(mean.detach(), 0.1)
+            self.norm.running_var.lerp_(variance.detach(), 0.1)
+        scale = self.norm.weight * (variance + self.norm.eps).rsqrt()
+        shift = self.norm.bias - mean * scale
+        weights = (features @ (self.score.weight[0] * scale) + self.score(shift)).tanh().softmax(1)
+        return (weights[:, None] @ features)[:, 0] * scale + shift, weights
+
+    def forward(self, grid: Tensor) -> Tensor:
+        with torch.autocast(grid.device.type, enabled=False):
+            return self.attend(grid)[0]
+
+
+class ChainedHeads(nn.Module):
+    """Six descriptors from the context; suggestivity from both; malignancy from all three."""
+
+    def __init__(self, pool: nn.Module, width: int, dropout: float, describe: bool = True) -> None:
+        super().__init__()
+        self.pool, self.dropout = pool, nn.Dropout(dropout)
+        self.sizes = {name: len(values) for name, values in DESCRIPTORS.items()} if describe else {}
+        if describe:
+            self.descriptors = nn.Linear(width, sum(self.sizes.values()))
+            self.suggestivity = nn.Linear(width + sum(self.sizes.values()), len(SUGGESTIVITY))
+            width += sum(self.sizes.values()) + len(SUGGESTIVITY)
+        self.malignancy = nn.Linear(width, 2)
+
+    def forward(self, features: Tensor) -> Tensors:
+        pooled = self.pool(features)
+        with torch.autocast(features.device.type, enabled=False):
+            known, logits = self.dropout(pooled.float()), {}
+            if self.sizes:
+                described = self.descriptors(known)
+                logits = dict(zip(self.sizes, described.split(list(self.sizes.values()), 1), strict=True))
+                known = torch.cat([known, described], 1)
+                logits["suggestivity"] = self.suggestivity(known)
+                known = torch.cat([known, logits["suggestivity"]], 1)
+            return logits | {"malignant": self.malignancy(known)}
+
+    def loss(self, logits: Tensors, targets: Tensors) -> Tensor:
+        total = cross_entropy(logits["malignant"], two_classes(targets["malignant"]))
+        for name in [name for name in logits if name != "malignant"]:
+            weight = targets.get(f"weight {name}", 1.0)
+            if name == "orientation":  # a round nodule has neither orientation
+                is_round = targets["shape"][:, [DESCRIPTORS["shape"].index("round")]].nan_to_num()
+                total = total + binary_cross_entropy(logits[name], targets[name] * (1 - is_round), weight)
+            else:
+                total = total + cross_entropy(logits[name], targets[name], weight)
+        return total
+
+    def probabilities(self, logits: Tensors) -> Tensors:
+        chances = {name: x.sigmoid() if name == "orientation" else x.softmax(1) for name, x in logits.items()}
+        return chances | {"malignant": chances["malignant"][:, 1]}

@@ -1,0 +1,49 @@
+"""Fit the first paper's regression to a radiologist's descriptors, and apply it to tables of predictions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+
+from sonolex.lexicon import CATEGORIES, FINDINGS
+from sonolex.study.carrilero.category import TERMS, CategoryModel, Chances, certain
+from sonolex.study.cohort.splits import Split
+
+
+def stated(table: pd.DataFrame) -> list[Chances]:
+    return [certain(row) for row in table.reindex(columns=list(FINDINGS)).to_dict("records")]
+
+
+def fit_multinomial(cases: Sequence[Chances], categories: Sequence[str]) -> CategoryModel:
+    seen = [name for name in CATEGORIES if name in set(categories)]
+    typical = [float(np.mean([c[name].get(value, 0) for c in cases if name in c] or [0])) for name, value in TERMS]
+    model = CategoryModel(seen, np.zeros((len(seen), len(TERMS))).tolist(), [0.0] * len(seen), typical)
+    if len(seen) > 1:
+        ranks = [seen.index(category) for category in categories]
+        fitted = LogisticRegression(max_iter=1000).fit([model.encode(case) for case in cases], ranks)
+        rows = len(fitted.coef_)  # of two categories, the first keeps its zeros
+        model.weights[-rows:], model.intercepts[-rows:] = fitted.coef_.tolist(), fitted.intercept_.tolist()
+    return model
+
+
+def described(cohort: pd.DataFrame) -> pd.DataFrame:
+    """The scans that have a category and any descriptor."""
+    return cohort[cohort.category.notna() & cohort[list(FINDINGS)].notna().any(axis=1)]
+
+
+def fit_split(cohort: pd.DataFrame, split: Split) -> CategoryModel | None:
+    """The first paper's regression, on the training part of one split."""
+    scans = described(cohort.loc[split.scans("train", "validation")])
+    return fit_multinomial(stated(scans), list(scans.category)) if len(scans) else None
+
+
+def assign_categories(predictions: pd.DataFrame, models: dict[str, CategoryModel | None]) -> pd.Series:
+    """The category that each row's descriptors give, under the regression of that row's split."""
+    protocol = predictions.protocol.replace("test-manual", "test")
+    splits = protocol + "/" + predictions.repeat.astype(str) + "/" + predictions.fold.astype(str)
+    categories = [
+        model.ranked(case)[0] if case and (model := models[split]) else None
+        for case, split in zip(stated(predictions), splits, strict=True)
+    ]
+    return pd.Series(categories, predictions.index, dtype="str")

@@ -1,0 +1,1 @@
+"""Scans and their labels: sources, manifests, cleaning, splits and phantoms."""

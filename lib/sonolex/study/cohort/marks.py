@@ -1,0 +1,41 @@
+"""Draw what scanners burn into scans: calipers, text and Doppler boxes. For phantoms and for augmentation."""
+
+import cv2
+import numpy as np
+
+from sonolex.scans.reading import Box
+
+WORDS = ["RT", "LT", "BREAST", "UOQ", "LIQ", "RAD", "10:00", "3 cm", "AXILLA", "D 1.24 cm"]
+
+
+def draw_calipers(picture: np.ndarray, box: Box, rng: np.random.Generator) -> None:
+    """Two measurements across a box, with a mark at each end."""
+    left, top, right, bottom = box
+    shade, size = (int(rng.integers(215, 256)),) * 3, int(rng.integers(13, 20))
+    mark, weight = rng.choice([cv2.MARKER_CROSS, cv2.MARKER_TILTED_CROSS]), int(rng.integers(1, 3))
+    a, b = rng.uniform(0.35, 0.65, 2)
+    for ends in (((0, a), (1, 1 - a)), ((b, 0), (1 - b, 1))):
+        start, stop = np.array(ends) * (right - left, bottom - top) + (left, top)
+        for point in (start, stop):
+            cv2.drawMarker(picture, point.astype(int).tolist(), shade, int(mark), size, weight)
+        for point in np.linspace(start, stop, int(np.linalg.norm(stop - start) / rng.uniform(5, 12))):
+            cv2.circle(picture, point.astype(int).tolist(), weight - 1, shade, -1)
+
+
+def draw_text(picture: np.ndarray, rng: np.random.Generator) -> None:
+    height, width = picture.shape[:2]
+    place = int(rng.uniform(0, 0.6) * width), int(rng.uniform(0.08, 0.98) * height)
+    words = " ".join(rng.choice(WORDS, 2))
+    cv2.putText(picture, words, place, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.8, 1.4) * width / 900, (240,) * 3, 1)
+
+
+def draw_doppler(rgb: np.ndarray, box: Box, rng: np.random.Generator) -> None:
+    """A sampling box around the nodule, with red and blue patches of flow."""
+    low = np.array(box[:2]) - rng.uniform(0.03, 0.2, 2) * rgb.shape[1]
+    high = np.array(box[2:]) + rng.uniform(0.03, 0.2, 2) * rgb.shape[1]
+    edge = ((90, 220, 90), (220, 220, 110), (240, 240, 240))[rng.integers(3)]
+    cv2.rectangle(rgb, low.astype(int).tolist(), high.astype(int).tolist(), edge, int(rng.integers(1, 3)))
+    for _ in range(rng.integers(3, 9)):
+        flow = ((230, 40, 20), (250, 170, 30), (30, 90, 240))[rng.integers(3)]
+        centre, axes = rng.uniform(low, high).astype(int).tolist(), rng.integers(3, (14, 7)).tolist()
+        cv2.ellipse(rgb, centre, axes, rng.uniform(0, 180), 0, 360, flow, -1)

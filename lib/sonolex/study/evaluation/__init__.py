@@ -1,0 +1,1 @@
+"""Metrics, statistics, agreement and verdicts."""

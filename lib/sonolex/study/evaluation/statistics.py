@@ -1,0 +1,111 @@
+"""Confidence intervals and paired comparisons, from resampling whole groups."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sonolex.lexicon import FINDINGS
+from sonolex.study.evaluation.metrics import METRICS, Metric, label_pairs
+
+
+class Estimate(NamedTuple):
+    """A figure and its 95% percentile interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, draws: np.ndarray) -> "Estimate":
+        """From the figure on the sample itself, followed by its resamples."""
+        usable = draws[1:][np.isfinite(draws[1:])]
+        return cls(float(draws[0]), *(np.percentile(usable, [2.5, 97.5]).tolist() if len(usable) else [np.nan] * 2))
+
+    def __str__(self) -> str:
+        if not np.isfinite(self.value):
+            return ""
+        return f"{self.value:.3f}" + (f" ({self.low:.2f} to {self.high:.2f})" if self.low < self.high else "")
+
+
+def group_weights(groups: Iterable[int], resamples: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct groups, and how often each is drawn: once in row 0, and at random in the other rows."""
+    names = np.unique(list(groups))
+    if not len(names):
+        return names, np.ones((resamples + 1, 0))
+    counts = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), resamples)
+    return names, np.vstack([np.ones(len(names)), counts])
+
+
+def draws(rows: pd.DataFrame, metric: str | Metric, drawn: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """A metric under each resample, pooled over folds and averaged over repeats."""
+    function = METRICS[metric] if isinstance(metric, str) else metric
+    names, counts = drawn
+    with np.errstate(all="ignore"):
+        repeats = [function(part, counts[:, np.searchsorted(names, part.group)]) for _, part in rows.groupby("repeat")]
+    return np.mean(repeats, axis=0) if repeats else np.full(len(counts), np.nan)
+
+
+def estimate(rows: pd.DataFrame, metric: str | Metric, resamples: int = 0) -> Estimate:
+    return Estimate.of(draws(rows, metric, group_weights(rows.group, resamples)))
+
+
+def summarise(rows: pd.DataFrame, by: Sequence[str], metrics: Sequence[str], resamples: int = 0) -> pd.DataFrame:
+    """A row for each combination of `by`. Cells are numbers, or Estimates when there are resamples."""
+    table = []
+    for key, part in rows.sort_values(by[0], kind="stable").groupby(list(by), sort=False):
+        drawn = group_weights(part.group, resamples)
+        found = [Estimate.of(draws(part, metric, drawn)) for metric in metrics]
+        if any(np.isfinite(figure.value) for figure in found):
+            table.append([*key, part.scan.nunique(), *(figure if resamples else figure.value for figure in found)])
+    return pd.DataFrame(table, columns=[*by, "n", *metrics]).set_index(list(by))
+
+
+def difference(first: pd.DataFrame, second: pd.DataFrame, metric: str, resamples: int) -> tuple[Estimate, float]:
+    """First minus second on the scans that both predicted, under the same resamples, and its two-sided p-value."""
+    first, second = first[first.scan.isin(second.scan)], second[second.scan.isin(first.scan)]
+    drawn = group_weights(first.group, resamples)
+    gaps = draws(first, metric, drawn) - draws(second, metric, drawn)
+    usable = gaps[1:][np.isfinite(gaps[1:])]
+    tail = (min((usable <= 0).sum(), (usable >= 0).sum()) + 1) / (len(usable) + 1)
+    return Estimate.of(gaps), min(2 * tail, 1.0) if np.isfinite(gaps[0]) else np.nan
+
+
+def holm(p_values: Iterable[float]) -> np.ndarray:
+    """Holm's step-down correction, over the comparisons that could be made."""
+    p = pd.Series(list(p_values), dtype=float)
+    rising = p.dropna().sort_values()
+    return (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1).reindex(p.index).to_numpy()
+
+
+def compare(rows: pd.DataFrame, model: str, metrics: Sequence[str], resamples: int) -> pd.DataFrame:
+    """One model minus each other one, by source, with one correction over the whole table."""
+    table = pd.DataFrame(
+        [
+            (source, metric, other, *difference(scans[scans.model == model], theirs, metric, resamples))
+            for source, scans in rows.groupby("source")
+            for metric in metrics
+            for other, theirs in scans[scans.model != model].groupby("model", sort=False)
+        ],
+        columns=["source", "metric", "against", "difference", "p"],
+    ).dropna(subset="p")
+    return table.assign(**{"p, Holm": holm(table.p)}).set_index(["source", "metric", "against"])
+
+
+def in_order(rows: pd.DataFrame, models: Iterable[str]) -> pd.DataFrame:
+    """The rows of these models, by source and then in this order."""
+    place = rows.model.map({model: number for number, model in enumerate(models)})
+    return rows.assign(place=place).dropna(subset="place").sort_values(["source", "place"], kind="stable")
+
+
+def by_descriptor(rows: pd.DataFrame, cohort: pd.DataFrame, resamples: int) -> pd.DataFrame:
+    """Kappa and accuracy for each finding, beside the accuracy of always giving its commonest value."""
+    measures, parts = ["kappa", "accuracy", "majority"], {}
+    for name in FINDINGS:
+        known = rows[label_pairs(rows, name)[0].notna().to_numpy()]
+        part = summarise(known, ["source", "protocol"], [f"{name} {measure}" for measure in measures], resamples)
+        derived = name == "orientation" and cohort.orientation_from_mask.any()
+        parts[f"{name}, mask-derived" if derived else name] = part.set_axis(["n", *measures], axis=1)
+    table = pd.concat(parts, names=["finding"]).reorder_levels([1, 2, 0])
+    return table.sort_index(level=[0, 1], sort_remaining=False, kind="stable")

@@ -1,0 +1,125 @@
+"""Jobs: keyed pieces of work that are written atomically, skipped when done, and spread over the hardware."""
+
+import shutil
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import as_completed
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import torch
+from joblib.externals.loky import get_reusable_executor
+from tqdm import tqdm
+
+from sonolex.errors import InputError, StudyError
+from sonolex.files import digest, replacing
+from sonolex.study.profile import Compute
+from sonolex.study.run import MARKER, Run
+
+JOBS_PER_GPU = 3
+
+
+@dataclass
+class Job:
+    title: str
+    folder: Path
+    work: Callable[[Path], None]  # fills the folder that it is given
+
+    @classmethod
+    def keyed(cls, run: Run, title: str, key: Sequence[Any], work: Callable[[Path], None]) -> "Job":
+        return cls(title, run.folder / "jobs" / f"{title.replace('/', '-').replace(' ', '_')}-{digest(*key)}", work)
+
+    @property
+    def done(self) -> bool:
+        return self.folder.exists()
+
+    @property
+    def log(self) -> Path:
+        return self.folder.parents[1] / "logs" / f"{self.folder.name}.log"
+
+    def __call__(self) -> str | None:
+        """Do the work. Returns the cause if it fails."""
+        try:
+            with replacing(self.folder) as partial:
+                partial.mkdir()
+                self.work(partial)
+        except Exception as error:
+            return self.failed(error)
+        return None
+
+    def failed(self, error: Exception) -> str:
+        self.log.parent.mkdir(exist_ok=True)
+        self.log.write_text("".join(traceback.format_exception(error)), encoding="utf-8")
+        return f"{self.title}: {type(error).__name__}: {str(error)[:500]} (log: {self.log})"
+
+
+def _start_worker(threads: int, gpus: Any) -> None:
+    torch.set_num_threads(threads)
+    if gpus is not None:
+        gpus.put(gpu := gpus.get())  # each new worker takes the next GPU in turn
+        torch.cuda.set_device(gpu)
+
+
+def _local(jobs: list[Job], compute: Compute) -> Iterator[str | None]:
+    gpus = torch.cuda.device_count()
+    workers = compute.workers or JOBS_PER_GPU * gpus or joblib.cpu_count()
+    if workers == 1:
+        yield from (job() for job in jobs)
+        return
+    queue = None
+    if gpus:
+        queue = joblib.externals.loky.backend.get_context().Queue()
+        for gpu in range(gpus):
+            queue.put(gpu)
+    # One thread a worker on the CPU, so that results do not depend on how many run at once.
+    threads = max(joblib.cpu_count() // workers, 1) if gpus else 1
+    environment = {name: str(threads) for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")}
+    pool = get_reusable_executor(workers, initializer=_start_worker, initargs=(threads, queue), env=environment)
+    try:
+        yield from _gather({pool.submit(job): job for job in jobs}, as_completed)
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _slurm(jobs: list[Job], compute: Compute) -> Iterator[str | None]:
+    import submitit
+
+    if not shutil.which("sbatch"):
+        raise InputError("compute.executor is slurm, but this machine has no sbatch command.")
+    executor = submitit.SlurmExecutor(jobs[0].log.parent / "slurm")
+    executor.update_parameters(**{"time": 240, "job_name": "sonolex", **compute.slurm})
+    submitted = executor.submit_array(jobs)
+    yield from _gather(
+        dict(zip(submitted, jobs, strict=True)), lambda each: submitit.helpers.as_completed(each, None, 2)
+    )
+
+
+def _gather(futures: dict[Any, Job], completed: Callable[[list[Any]], Iterator[Any]]) -> Iterator[str | None]:
+    for future in completed(list(futures)):
+        try:
+            yield future.result()
+        except Exception as error:  # the process died, or the scheduler ended it
+            yield futures[future].failed(error)
+
+
+def run_jobs(jobs: list[Job], compute: Compute, title: str = "Training") -> None:
+    """Run the jobs that are not done. A failure is raised only once all the others have finished."""
+    if not (pending := [job for job in jobs if not job.done]):
+        return
+    results = (_slurm if compute.executor == "slurm" else _local)(pending, compute)
+    if failures := [cause for cause in tqdm(results, title, len(pending), unit="job") if cause]:
+        raise StudyError("\n".join([f"{len(failures)} of {len(pending)} jobs failed:", *failures]))
+
+
+def merge_runs(source: Path, target: Path) -> int:
+    """Copy the finished jobs that `target` lacks. Their keys hold no paths, so they count wherever they ran."""
+    for folder in (source, target):
+        if not (folder / MARKER).exists():
+            raise InputError(f"{folder} is not a run folder.")
+    missing = [job for job in source.glob("jobs/[!.]*/") if not (target / "jobs" / job.name).exists()]
+    for job in missing:
+        with replacing(target / "jobs" / job.name) as partial:
+            shutil.copytree(job, partial)
+    return len(missing)

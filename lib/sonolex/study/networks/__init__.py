@@ -1,0 +1,1 @@
+"""What both papers share: backbones, crops, cached features and experiments."""

@@ -1,0 +1,137 @@
+"""The typed settings of a study, read from a YAML profile."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from sonolex.errors import InputError
+from sonolex.files import study_files
+
+Count = Annotated[int, Field(ge=1)]
+Folds = Annotated[int, Field(ge=2)]
+Side = Annotated[int, Field(ge=66)]  # the stem and five poolings leave one pixel of this
+Rate = Annotated[float, Field(ge=0, strict=False)]  # YAML reads 1e-3 as text
+Share = Annotated[float, Field(gt=0, lt=1)]
+Range = Annotated[tuple[float, float], Field(strict=False)]
+File = Annotated[Path, Field(strict=False)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class Cleaning(Settings):
+    simple_cysts_kept: Annotated[float, Field(ge=0, le=1)] = 1.0
+
+
+class Splits(Settings):
+    test_share: Share = 0.2
+    validation_share: Share = 0.15
+    cv_folds: Folds
+    cv_repeats: Count
+    test_repeats: Count
+
+
+class Yolo(Settings):
+    backbone: Literal["yolov8n", "resnet18"]
+    size: Annotated[int, Field(ge=64, multiple_of=32)]
+    epochs: Count
+    batch: Count
+    learning_rate: Rate
+
+
+class Augmentation(Settings):
+    """Ranges from which each training view draws. Sizes are shares of the region's own."""
+
+    grow_height: Range = (0, 0)
+    grow_width: Range = (0, 0)
+    zoom: Range = (0, 0)
+    shift_width: Range = (0, 0)
+    shear: Range = (0, 0)
+    rotation_degrees: Range = (0, 0)
+    contrast: Range = (1, 1)
+    brightness: Range = (0, 0)
+    flip: bool = False
+
+
+class Schedule(Settings):
+    epochs: Count
+    batch: Annotated[int, Field(ge=2)]
+    learning_rate: Rate
+    encoder_learning_rate: Rate = 0  # 0 freezes the encoder
+    weight_decay: Rate = 0
+    reduce_after: Count | None = None  # epochs without gain until the rate drops tenfold; without it, a cosine
+    stop_after: Count | None = None
+
+
+class Recipe(Schedule):
+    size: Side
+    cached_views: Count | None = None  # of each scan, for a frozen encoder; without it, each step draws its own
+    dropout: Annotated[float, Field(ge=0, lt=1)]
+    balance: Annotated[float, Field(ge=0, le=1)] = 0  # a descriptor's value weighs its frequency ** -balance
+    augmentation: Augmentation
+
+    @model_validator(mode="after")
+    def _cached_means_frozen(self) -> "Recipe":
+        if self.cached_views and self.encoder_learning_rate:
+            raise ValueError("cached_views freezes the encoder, so remove it or encoder_learning_rate")
+        return self
+
+
+class Sonolex(Settings):
+    scan_size: Annotated[int, Field(ge=56, multiple_of=14)]
+    zoom_size: Annotated[int, Field(ge=56, multiple_of=14)]
+    views: Count
+    mirror: bool
+    finder: Schedule
+    outliner: Schedule
+
+
+class Compute(Settings):
+    executor: Literal["local", "slurm"] = "local"
+    workers: Count | None = None  # jobs at once; by default one a core, or three a GPU
+    slurm: dict[str, int | str] = {}
+
+
+class Profile(Settings):
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+    seed: Annotated[int, Field(ge=0)] = 0
+    phantoms: Annotated[int, Field(ge=10)] = 80
+    resamples: Annotated[int, Field(ge=100)] = 2000
+    weights: dict[Literal["yolo", "vgg19", "rad-densenet", "residual-attention"], File] = {}
+    cleaning: Cleaning = Cleaning()
+    compute: Compute = Compute()
+    splits: Splits
+    yolo: Yolo
+    first_paper: Recipe
+    birads_net: Recipe
+    sonolex: Sonolex
+
+
+def profile_path(name: str) -> Path:
+    """A YAML file, or the profile of that name in ./params or among the built-in ones."""
+    for path in (Path(name), Path("params") / f"{name}.yaml", study_files("params") / f"{name}.yaml"):
+        if path.is_file():
+            return path.resolve()
+    raise InputError(f"No profile {name!r}. Use demo, cpu, paper or the path of a YAML file.")
+
+
+def load_profile(name: str) -> Profile:
+    path = profile_path(name)
+    try:
+        profile = Profile.model_validate(yaml.safe_load(path.read_bytes()))
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    except ValidationError as error:
+        faults = [
+            f"{'.'.join(map(str, e['loc']))}: {'unknown setting' if e['type'] == 'extra_forbidden' else e['msg']}"
+            for e in error.errors()
+        ]
+        raise InputError("\n  ".join([f"{path} has wrong settings:", *faults])) from None
+    weights = {model: path.parent / file.expanduser() for model, file in profile.weights.items()}
+    for model, file in weights.items():
+        if not file.is_file():
+            raise InputError(f"{path}: weights.{model} names {file}, which does not exist")
+    return profile.model_copy(update={"weights": weights})

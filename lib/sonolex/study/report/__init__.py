@@ -1,0 +1,1 @@
+"""Pages, charts, tables, the site, and the runner of the notebooks."""

@@ -1,0 +1,92 @@
+"""How a notebook shows a table, a figure or a finding, so that the site can file it and know if it is private."""
+
+import base64
+import io
+from collections.abc import Iterable
+from dataclasses import replace
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+from IPython.display import display
+from matplotlib.figure import Figure
+from PIL import Image
+
+from sonolex.lexicon import DISCLAIMER
+from sonolex.study.report import tables
+from sonolex.study.run import Run
+
+PHANTOMS = "Phantoms: made from generated scans, not from patients. These figures only show that the code runs."
+NAMES = {"breast": "BrEaST", "busi": "BUSI", "busbra": "BUS-BRA", "dataset-b": "Dataset B", "busis": "BUSIS"}
+
+
+class Page:
+    def __init__(self, run: Run) -> None:
+        self.run, self.sources = run, list(run.record.get("data", []))
+        self.phantoms, self.profile = run.phantoms, run.label
+        sns.set_theme("paper", "ticks", "colorblind", font_scale=1.05, rc={"text.parse_math": False})
+        plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False})
+        notice = f"{PHANTOMS} {DISCLAIMER}" if self.phantoms else DISCLAIMER
+        self._show({"text/html": f"<p><b>{notice}</b></p>"}, kind="notice")
+
+    def about(self, scans: pd.DataFrame, simple_cysts_kept: float | None = None) -> None:
+        """Name these scans in the captions that follow, before they are the run's cohort."""
+        self.sources, self.phantoms = list(scans.source.unique()), self.run.are_phantoms(scans)
+        self.profile = self.run.label_with(simple_cysts_kept)
+
+    def _show(self, bundle: dict[str, str], **about: Any) -> None:
+        display(bundle, raw=True, metadata={"sonolex": about})
+
+    def _origin(self, protocol: str | None, about: Iterable[str] = ()) -> str:
+        if protocol is None:
+            return "Data, protocol and readers: those of the works named."
+        sources = [source for source in self.sources if source in about] or self.sources
+        names = ", ".join(NAMES.get(source, source) for source in sources) or "none read yet"
+        data = f"PHANTOMS ({names})" if self.phantoms else names
+        return f"Data: {data}. Protocol: {protocol}. Profile: {self.profile}."
+
+    def say(self, text: str, private: bool = False) -> None:
+        self._show({"text/html": f"<p>{escape(text)}</p>", "text/plain": text}, kind="text", private=private)
+
+    def description(self, description: Any, private: bool = True) -> None:
+        """A described scan. Where the scan is private, its report's text is not."""
+        description = replace(description, image=Path(description.image).name)
+        self._show(
+            {"text/html": description.html(), "text/plain": str(description)},
+            kind="scan",
+            private=private,
+            instead=" ".join(n.text for n in description.nodules) or description.note,
+        )
+
+    def not_run(self, what: str, reason: str) -> None:
+        self.say(f"{what}: not run, as it {reason}.")
+
+    def table(
+        self, table: pd.DataFrame, name: str, title: str, protocol: str | None = "none", private: bool = False
+    ) -> None:
+        """Set `private` for a table that names files or patients, and no `protocol` for others' figures."""
+        if table.empty:
+            return self.say(f"{title}: nothing to show, as this data has no such scans or labels.")
+        origin = self._origin(protocol, set(table.index.get_level_values(0)) - {"all"})
+        caption = f"<p class='caption'><b>{escape(title)}</b><br><small>{escape(origin)}</small></p>"
+        files = {"text/csv": tables.to_csv(table), "text/x-tex": tables.to_latex(table)}
+        html = f"{caption}<div class='table'>{tables.to_html(table)}</div>"
+        return self._show({"text/html": html, **files}, kind="table", name=name, private=private)
+
+    def figure(
+        self, figure: Figure | None, name: str, title: str, protocol: str = "none", private: bool = False
+    ) -> None:
+        """A figure that shows a picture is always private."""
+        if figure is None:
+            return self.say(f"{title}: nothing to show, as this data has no such scans or labels.")
+        figure.suptitle(title, fontweight="bold", x=0.01, ha="left", wrap=True)
+        figure.supxlabel(self._origin(protocol), x=0.01, ha="left", fontsize=8, color="0.35")
+        figure.savefig(raw := io.BytesIO(), dpi=110)
+        picture = Image.open(raw).convert("RGB")
+        private = private or any(part.images for part in (figure, *figure.axes))
+        (picture if private else picture.quantize(dither=Image.Dither.NONE)).save(png := io.BytesIO(), "PNG")
+        bundle = {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": title}
+        return self._show(bundle, kind="figure", name=name, private=private)

@@ -1,0 +1,86 @@
+"""Run the notebooks in order under papermill, and write the report."""
+
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+
+from sonolex.errors import InputError, StudyError
+from sonolex.files import SCRATCH, study_files
+from sonolex.study.report.seals import is_outdated
+from sonolex.study.report.site import write_report
+from sonolex.study.run import CLEANING, OWNER, Run
+
+RESULTS = "09_results"
+
+
+def notebook_folder() -> Path:
+    """./notebooks, where a user has a copy to edit, or else the built-in ones."""
+    local = Path("notebooks").resolve()
+    return local if (local / "01_data_cleaning.ipynb").exists() else study_files("notebooks")
+
+
+def execute(notebook: Path, executed: Path, parameters: dict[str, str]) -> str | None:
+    """Run one notebook in this Python. Returns the reason if the data did not allow all of it."""
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    stop = None
+    with tempfile.TemporaryDirectory() as sockets:
+        transport = {"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {}
+
+        class Kernel(AsyncKernelManager):
+            def __init__(self, **options: object) -> None:
+                super().__init__(**options, **transport, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+
+        try:
+            options = {"kernel_manager_class": Kernel, "progress_bar": False, "stderr_file": sys.stderr}
+            # Or a kernel may report its own shutdown as an error.
+            options["extra_arguments"] = ["--IPKernelApp.log_level=CRITICAL"]
+            papermill.execute_notebook(notebook, executed, parameters, kernel_name="python3", **options)
+        except papermill.PapermillExecutionError as error:
+            stop = error.ename, error.evalue
+        except DeadKernelError:
+            stop = "DeadKernelError", "the kernel died, perhaps for lack of memory"
+    outputs = [output for cell in nbformat.read(executed, 4).cells for output in cell.get("outputs", [])]
+    # papermill takes sys.exit(0) for success.
+    stop = stop or next(((o.ename, o.evalue) for o in outputs if o.output_type == "error"), None)
+    if stop and stop[0] != "NotRun":
+        raise StudyError(f"{notebook.name} failed. {stop[0]}: {stop[1]}\nThe executed copy is {executed}")
+    return stop[1] if stop else None
+
+
+def reproduce(run: Run, profile: Path) -> Path:
+    """Regenerate every table and figure. Returns the report's index."""
+    notebooks = sorted(notebook_folder().glob("[0-9]*.ipynb"))
+    if outdated := next(filter(is_outdated, notebooks), None):
+        raise InputError(
+            f"{outdated} was copied from Sonolex 0.1.0. Run `sonolex copy NEW_FOLDER`, and carry your edits over."
+        )
+    with run.lock():
+        for leftover in [*run.folder.glob(f"{SCRATCH}*"), *run.folder.glob(f"*/{SCRATCH}*")]:
+            shutil.rmtree(leftover, ignore_errors=True)
+        shutil.rmtree(run.folder / "executed", ignore_errors=True)
+        (run.folder / "executed").mkdir()
+        parameters = {"profile": str(profile), "data": str(run.data or ""), "out": str(run.folder)}
+        os.environ[OWNER] = str(run.folder)
+        try:
+            for notebook in notebooks:
+                print(notebook.stem, flush=True)
+                start = time.monotonic()
+                reason = execute(notebook, run.folder / "executed" / notebook.name, parameters)
+                print(f"  not run in full: {reason}" if reason else f"  done in {time.monotonic() - start:.0f} s")
+                if notebook.stem == CLEANING:  # it has set aside all results that the others will not make again
+                    shutil.rmtree(run.folder / "results", ignore_errors=True)
+        finally:
+            del os.environ[OWNER]
+        predictions = run.load(RESULTS) if run.has(RESULTS) else None
+        write_report(run.folder / "report", run.folder / "executed", run.record, predictions)
+    return run.folder / "report" / "index.html"

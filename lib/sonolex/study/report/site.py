@@ -1,0 +1,103 @@
+"""Turn executed notebooks into a self-contained site, in full or with everything private left out."""
+
+import base64
+import shutil
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pygments.formatters import HtmlFormatter
+
+from sonolex.description.html import render
+from sonolex.description.spreadsheet import as_text
+from sonolex.errors import InputError
+from sonolex.files import check_format, check_ours, read_json, replacing, write_json
+from sonolex.study.report.blocks import Disclosure, read_page
+from sonolex.study.report.page import PHANTOMS
+from sonolex.study.run import FORMAT
+from sonolex.study.run import MARKER as RUN_MARKER
+
+MARKER = "site.json"
+PREDICTIONS = "predictions.csv.gz"
+CREDITS = {
+    "breast": "BrEaST: Pawłowska et al., Sci Data 2024, doi 10.1038/s41597-024-02984-z (CC BY 4.0).",
+    "busi": "BUSI: Al-Dhabyani et al., Data in Brief 2020, doi 10.1016/j.dib.2019.104863. "
+    "Its audit: Pawłowska, Karwat and Żołek, Data in Brief 2023, doi 10.1016/j.dib.2023.109247 (CC BY 4.0).",
+    "busbra": "BUS-BRA: Gómez-Flores et al., Med Phys 2024, doi 10.1002/mp.16812 (CC BY 4.0).",
+    "dataset-b": "Dataset B (UDIAT), under its owners' licence agreement.",
+    "busis": "BUSIS, under its owners' licence agreement.",
+}
+OPEN_SOURCES = ("breast", "busi", "busbra")  # their file names are public already
+PHANTOM_SOURCES = ("phantom-a", "phantom-b")
+
+
+def _write(
+    folder: Path, notebooks: Path, record: dict[str, Any], predictions: pd.DataFrame | None, disclosure: Disclosure
+) -> None:
+    pages = [read_page(path, disclosure, record["phantoms"]) for path in sorted(notebooks.glob("*.ipynb"))]
+    shared = {"pages": pages, "css": HtmlFormatter().get_style_defs(".highlight")}
+    files = {f"{page['name']}.html": render("page.html", **shared, **page).encode() for page in pages}
+    blocks = [block for page in pages for block in page["blocks"] if "name" in block]
+    for block in blocks:
+        if block["kind"] == "figure":
+            files[f"figures/{block['name']}.png"] = base64.b64decode(block["png"])
+        else:
+            files[f"tables/{block['name']}.csv"] = block["data"]["text/csv"].encode()
+            files[f"tables/{block['name']}.tex"] = block["data"]["text/x-tex"].encode()
+    files["index.html"] = render(
+        "index.html",
+        **shared,
+        title="Study",
+        phantoms=record["phantoms"] and PHANTOMS,
+        record=record,
+        predictions=predictions is not None,
+        blocks=[block for block in blocks if block["name"].startswith("headline")],
+        credits=[CREDITS[source] for source in record["data"] if source in CREDITS],
+    ).encode()
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    if predictions is not None:
+        predictions.map(as_text).to_csv(folder / PREDICTIONS, index=False, compression={"method": "gzip", "mtime": 0})
+    write_json(folder / MARKER, record | {"files": sorted([*files, PREDICTIONS, MARKER])})
+
+
+def write_report(report: Path, notebooks: Path, record: dict[str, Any], predictions: pd.DataFrame | None) -> None:
+    """The run's own report, with scans. It keeps its notebooks, so that it can be published whatever runs later."""
+    with replacing(report) as partial:
+        shutil.copytree(notebooks, partial / "notebooks")
+        _write(partial, notebooks, record, predictions, "everything")
+
+
+def _is_executed_notebook(path: Path) -> bool:
+    """As a report keeps them, with every scan and path. They come along when a report is copied."""
+    return path.suffix == ".ipynb" and path.is_file() and b'"papermill": {' in path.read_bytes()
+
+
+def publish(run: Path, site: Path, with_scans: bool = False) -> None:
+    """Write the last finished report of a run as a site. Files that the user added to an earlier site stay."""
+    report = run / "report"
+    if not (report / MARKER).exists():
+        raise InputError(f"{run} has no finished report. Run `sonolex reproduce --out {run}` first.")
+    target = site.resolve()
+    if target.is_relative_to(report.resolve()) or (target.name == "report" and (target.parent / RUN_MARKER).exists()):
+        raise InputError(f"{site} is a run's own report. Name another folder.")
+    check_ours(site, MARKER)
+    record, predictions = read_json(report / MARKER), None
+    check_format(record["format"], FORMAT, run)
+    record["settings"] |= {"weights": sorted(record["settings"]["weights"]), "compute": None}  # they hold local paths
+    if (report / PREDICTIONS).exists():
+        predictions = pd.read_csv(report / PREDICTIONS, dtype=str, keep_default_na=False)
+        if not with_scans:
+            private = predictions.image[~predictions.source.isin(OPEN_SOURCES + PHANTOM_SOURCES * record["phantoms"])]
+            predictions.loc[private.index, "image"] = [f"scan-{number + 1}" for number in pd.factorize(private)[0]]
+    ours = read_json(site / MARKER)["files"] if (site / MARKER).exists() else []
+
+    def written(folder: str, names: list[str]) -> list[str]:
+        paths = [Path(folder) / name for name in names]
+        return [path.name for path in paths if path.relative_to(site).as_posix() in ours or _is_executed_notebook(path)]
+
+    with replacing(target) as partial:
+        if ours:
+            shutil.copytree(site, partial, symlinks=True, ignore=written)
+        _write(partial, report / "notebooks", record, predictions, "scans" if with_scans else "public")

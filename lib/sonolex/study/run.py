@@ -1,0 +1,219 @@
+"""A run folder: the settings, data and files through which the notebooks talk."""
+
+import os
+import platform
+import shutil
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any, NoReturn
+
+import joblib
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from sonolex.errors import InputError, NotRun
+from sonolex.files import check_format, check_ours, digest, read_json, replacing, write_json
+from sonolex.study.cohort import cleaning
+from sonolex.study.cohort import table as cohort
+from sonolex.study.cohort.splits import Split, protocol_splits
+from sonolex.study.profile import Profile, load_profile
+
+FORMAT = 1
+MARKER = "run.json"
+OWNER = "SONOLEX_RUN_OWNER"  # tells a notebook's kernel that its own study holds the folder's lock
+CLEANING = "01_data_cleaning"
+PACKAGES = ["sonolex", "torch", "torchvision", "timm", "ultralytics-opencv-headless", "captum", "scikit-learn"]
+PACKAGES += ["opencv-python-headless", "numpy", "pandas", "papermill"]
+
+
+def default_profile(data: Path | None) -> str:
+    if data is None:
+        return "demo"
+    from sonolex.study.hardware import device
+
+    return "paper" if device().type == "cuda" else "cpu"
+
+
+def find_data(data: str | Path | None) -> Path | None:
+    named = data or os.environ.get("SONOLEX_DATA")
+    if named and not Path(named).expanduser().is_dir():
+        raise InputError(f"The data folder {named} does not exist.")
+    return Path(named).expanduser().resolve() if named else None
+
+
+def _for_training(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that results depend on, once the cohort is made."""
+    weights = {model: Path(file).name for model, file in settings["weights"].items()}
+    return settings | {"weights": weights, "compute": None, "cleaning": None}
+
+
+@dataclass
+class Run:
+    folder: Path
+    profile: Profile
+    data: Path | None  # None for phantoms
+
+    @classmethod
+    def open(cls, profile: str = "", data: str | Path | None = None, out: str | Path | None = None) -> "Run":
+        """Open or start a run. Empty arguments take the defaults of `sonolex reproduce`."""
+        source = find_data(data)
+        settings = load_profile(profile or default_profile(source))
+        top = Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
+        folder = Path(out or top / "runs" / settings.name).expanduser().resolve()
+        if source and folder.is_relative_to(source):
+            raise InputError(f"The run folder {folder} lies inside the data folder, which is never written to.")
+        check_ours(folder, MARKER)
+        run = cls(folder, settings, source)
+        if not (folder / MARKER).exists():
+            write_json(folder / MARKER, {"format": FORMAT})
+        check_format(run.record.get("format"), FORMAT, folder)
+        if os.environ.get(OWNER) != str(folder):
+            run.lock().release()
+        return run
+
+    def lock(self) -> FileLock:
+        lock = FileLock(self.folder / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Another study is running in {self.folder}. Wait for it, or use --out.") from None
+        return lock
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return read_json(self.folder / MARKER)
+
+    @property
+    def cache(self) -> Path:
+        return self.folder / "cache"
+
+    @property
+    def _basis(self) -> str:
+        settings = self.profile.model_dump(include={"seed", "phantoms", "cleaning", "splits"})
+        return digest(settings, self.data is None)
+
+    @property
+    def _has_cohort(self) -> bool:
+        return self.record.get("basis") == self._basis
+
+    @property
+    def phantoms(self) -> bool:
+        return self.record["phantoms"] if self._has_cohort else self.data is None
+
+    def are_phantoms(self, scans: pd.DataFrame) -> bool:
+        return all(Path(path).is_relative_to(self.cache) for path in scans.path)
+
+    @property
+    def trial(self) -> str | None:
+        """A name for these settings, if they differ from those of the study whose cohort they use."""
+        own = _for_training(self.profile.model_dump(mode="json"))
+        if not self._has_cohort or own == _for_training(self.record["settings"]):
+            return None
+        return f"{self.profile.name}-{digest(own, self.record['data'])[:8]}"
+
+    @property
+    def outputs(self) -> Path:
+        """Where results and bundles go. A trial's never replace the study's."""
+        return self.folder / "trials" / self.trial if self.trial else self.folder
+
+    def label_with(self, simple_cysts_kept: float | None) -> str:
+        changed = simple_cysts_kept not in (None, self.profile.cleaning.simple_cysts_kept)
+        return self.profile.name + (f" with simple_cysts_kept {simple_cysts_kept}" if changed else "")
+
+    @property
+    def label(self) -> str:
+        """The profile, as captions name it."""
+        label = self.label_with(self.record["settings"]["cleaning"]["simple_cysts_kept"] if self._has_cohort else None)
+        return f"{label}, changed for the trial {self.trial}" if self.trial else label
+
+    def _set_results_aside(self) -> None:
+        """Move the results, with what they were made from, to a new folder."""
+        if not any((self.folder / "results").glob("*.csv")):
+            return
+        aside = next(path for number in count(1) if not (path := self.folder / "superseded" / str(number)).exists())
+        aside.mkdir(parents=True)
+        for name in (MARKER, "cohort.csv", "splits.csv"):
+            if (self.folder / name).exists():
+                shutil.copy(self.folder / name, aside)
+        for name in ("results", "bundles"):
+            if (self.folder / name).exists():
+                (self.folder / name).rename(aside / name)
+        print(f"The cohort or the settings have changed, so the earlier results were moved to {aside}", file=sys.stderr)
+
+    def save_cohort(self, table: pd.DataFrame, splits: pd.DataFrame, simple_cysts_kept: float | None = None) -> None:
+        """Write the cohort and the split file, and record what they were made from."""
+        from sonolex.study.hardware import device, fast_dtype, torch
+
+        hashes = {source: cohort.fingerprint(scans) for source, scans in table.groupby("source")}
+        settings = self.profile.model_dump(mode="json")
+        if simple_cysts_kept is not None:
+            settings["cleaning"]["simple_cysts_kept"] = simple_cysts_kept
+        if not self._has_cohort or self.trial or self.record["data"] != hashes:
+            self._set_results_aside()
+            write_json(self.folder / MARKER, {"format": FORMAT})
+        for name, content in (("cohort.csv", table), ("splits.csv", splits)):
+            with replacing(self.folder / name) as partial:
+                content.to_csv(partial)
+        gpus = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
+        hardware = {"system": f"{platform.system()} {platform.machine()}", "cores": joblib.cpu_count(), "gpus": gpus}
+        record = {
+            "format": FORMAT,
+            "basis": self._basis,
+            "phantoms": self.are_phantoms(table),
+            "settings": settings,
+            "data": hashes,
+            "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
+            "hardware": hardware | {"device": device().type, "precision": str(fast_dtype())},
+        }
+        write_json(self.folder / MARKER, record)
+        for name in ("cohort", "_splits"):
+            self.__dict__.pop(name, None)
+
+    def require(self, notebook: str) -> NoReturn:
+        if os.environ.get(OWNER) and (self.folder / "executed" / f"{notebook}.ipynb").exists():
+            raise NotRun(f"It needs the output of {notebook}, which this data did not allow.")
+        raise InputError(f"An input is missing for these settings and data. Run {notebook}.ipynb first.")
+
+    def _read(self, path: Path, notebook: str, **options: Any) -> pd.DataFrame:
+        if not self._has_cohort:
+            self.require(CLEANING)
+        if not path.exists():
+            self.require(notebook)
+        return pd.read_csv(path, keep_default_na=False, na_values=[""], **options)
+
+    @cached_property
+    def cohort(self) -> pd.DataFrame:
+        """The scans that cleaning kept."""
+        columns = cohort.COLUMNS | cleaning.COLUMNS
+        table = self._read(self.folder / "cohort.csv", CLEANING, index_col="scan", dtype=columns)
+        if self.data and not any(Path(path).is_relative_to(self.data) for path in table.path):
+            self.require(CLEANING)  # it was made from another data folder
+        return table[table.dropped.isna()]
+
+    @cached_property
+    def _splits(self) -> pd.DataFrame:
+        return self._read(self.folder / "splits.csv", CLEANING, index_col="scan", dtype="str")
+
+    def splits(self, *protocols: str) -> list[Split]:
+        return protocol_splits(self._splits, *protocols)
+
+    def _result(self, notebook: str) -> Path:
+        return self.outputs / "results" / f"{notebook}.csv"
+
+    def save(self, notebook: str, table: pd.DataFrame) -> None:
+        """Leave a notebook's result for the later ones."""
+        if self.trial:
+            print(f"These settings are not the study's, so the result goes to {self.outputs}", file=sys.stderr)
+        with replacing(self._result(notebook)) as partial:
+            table.to_csv(partial, index=False)
+
+    def has(self, notebook: str) -> bool:
+        return self._result(notebook).exists()
+
+    def load(self, notebook: str) -> pd.DataFrame:
+        text = [name for name, kind in cohort.COLUMNS.items() if kind == "str"] + ["category_before_rules"]
+        return self._read(self._result(notebook), notebook, dtype=dict.fromkeys(text, "str"))
