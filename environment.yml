@@ -5,4 +5,4 @@ dependencies:
   - pip
   - pip:
       - --constraint constraints.txt
-      - --editable .
+      - --editable .[study]

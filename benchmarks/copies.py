@@ -11,7 +11,7 @@ from timing import timed
 
 import sonolex
 from sonolex.scans.reading import read_scan
-from sonolex.study.cohort.table import each
+from sonolex.threads import map_in_threads
 
 SAMPLE = 1500
 
@@ -35,10 +35,10 @@ print(
     f"find_duplicates: {len(paths)} scans in {fast}; a tenth in {tenth}: {fast.seconds / tenth.seconds:.1f}× the time"
 )
 
-sift = timed(lambda: dict(zip(paths, each(plain_sift, paths, "SIFT"), strict=True)))
+sift = timed(lambda: dict(zip(paths, map_in_threads(plain_sift, paths, "SIFT"), strict=True)))
 pairs = list(combinations(paths, 2))
 sample = random.Random(0).sample(pairs, SAMPLE)
-matching = timed(lambda: each(lambda pair: plain_inliers(*map(sift.result.get, pair)), sample, "Matching"))
+matching = timed(lambda: map_in_threads(lambda pair: plain_inliers(*map(sift.result.get, pair)), sample, "Matching"))
 whole = sift.seconds + matching.seconds * len(pairs) / SAMPLE
 print(f"all pairs, without flips, from a sample of {SAMPLE}: {whole:.0f} s, {matching.gib:.2f} GiB")
 print(f"ratio: {whole / fast.seconds:.0f}×")

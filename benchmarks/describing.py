@@ -13,7 +13,6 @@ paths = [
 paths = paths[:: max(len(paths) // 200, 1)][:200]
 
 print(f"--help: {command('--help').seconds:.2f} s")
-print(f"one file, whole process: {min((command('describe', paths[0]) for _ in range(3)), key=lambda t: t.seconds)}")
 few, many = (command("describe", "--json", *files) for files in (paths[::10], paths))
 print(f"{len(paths[::10])} files: {few}; {len(paths)} files: {many}: {many.seconds / few.seconds:.1f}× the time")
 
@@ -23,27 +22,29 @@ def in_python() -> None:
     import torch
 
     import sonolex
-    from sonolex.model.bundle import load_bundle
-    from sonolex.scans.reading import read_scan
+    from sonolex.description.assessment import assess
+    from sonolex.model.bundle import SHIPPED, read_bundle
+    from sonolex.model.encoder import encoder_file
+    from sonolex.model.pipeline import Pipeline
+    from sonolex.study import ATTENTION, crop
     from sonolex.study.carrilero import yolo
-    from sonolex.study.carrilero.models import MODELS, Network
-    from sonolex.study.networks.crops import crop
+    from sonolex.study.networks.architecture import Network
 
     # Untrained weights cost the same time. Accuracy is compared in notebook 09, under `test`.
-    detector, net = yolo.build("yolov8n").eval().fuse(verbose=False), Network(MODELS["attention"]).eval()
+    detector, net = yolo.build("yolov8n").eval().fuse(verbose=False), Network(ATTENTION).eval()
 
     @torch.inference_mode()
     def plain(path: Path) -> None:
-        grey = read_scan(path).grey
+        grey = sonolex.read_scan(path).grey
         yolo.detect(detector, grey, 480)
         net(crop(grey, (100, 80, 300, 220), "padded", 450))
 
-    shipped = load_bundle()
-    unmirrored = replace(shipped, locator=replace(shipped.locator, mirror=False))
+    unmirrored = Pipeline.load(read_bundle(SHIPPED), encoder_file())
+    unmirrored.locator.preprocessing = replace(unmirrored.locator.preprocessing, mirror=False)
     rivals = {
         "YOLOv8n and VGG16": plain,
         "sonolex.describe": lambda path: sonolex.describe(path).to_dict(),
-        "the same with `mirror: false`": lambda path: unmirrored.assess(read_scan(path)),
+        "the same with `mirror: false`": lambda path: assess(unmirrored, sonolex.read_scan(path)),
     }
     seconds = []
     for name, work in rivals.items():

@@ -14,25 +14,29 @@ from timing import timed
 from torch.utils.data import DataLoader, Dataset
 
 from sonolex.scans.reading import read_scan
-from sonolex.study.cohort.table import BOX
+from sonolex.study.birads_net.models import BiradsNet
+from sonolex.study.carrilero.models import ATTENTION
+from sonolex.study.cohort.table import BOX, to_table
 from sonolex.study.evaluation.metrics import with_reference
 from sonolex.study.evaluation.statistics import difference
 from sonolex.study.hardware import autocast, device
 from sonolex.study.networks.crops import PLAIN, crop
-from sonolex.study.networks.experiments import inputs_for, train_models
-from sonolex.study.networks.features import Inputs
+from sonolex.study.networks.experiments import batch_source, train_models, usable_splits
+from sonolex.study.networks.features import BatchSource
 from sonolex.study.networks.targets import encode, value_weights
 from sonolex.study.run import Run
+
+MODELS = {"attention": ATTENTION, "birads-net": BiradsNet()}
 
 
 class Crops(Dataset):
     """Decodes and augments each scan on the CPU, every time."""
 
-    def __init__(self, inputs: Inputs, scans: pd.Index, training: bool) -> None:
-        self.model, self.recipe, self.scans = inputs.model, inputs.recipe, inputs.scans.loc[scans]
-        self.change = inputs.recipe.augmentation if training else PLAIN
+    def __init__(self, source: BatchSource, scans: pd.Index, training: bool) -> None:
+        self.model, self.recipe, self.scans = source.model, source.recipe, to_table(source.scans).loc[scans]
+        self.change = source.recipe.augmentation if training else PLAIN
         self.targets = encode(self.scans)
-        self.targets |= {f"weight {k}": w for k, w in value_weights(self.targets, inputs.recipe.balance).items()}
+        self.targets |= {f"weight {k}": w for k, w in value_weights(self.targets, source.recipe.balance).items()}
 
     def __len__(self) -> int:
         return len(self.scans)
@@ -44,15 +48,15 @@ class Crops(Dataset):
 
 
 def plain(run: Run, name: str) -> pd.DataFrame:
-    inputs, tables = inputs_for(run, name), []
-    recipe = inputs.recipe
-    for split in (split.within(inputs.scans.index) for split in run.splits("five-fold")):
-        net = inputs.network().to(memory_format=torch.contiguous_format)
+    source, tables = batch_source(run, MODELS[name]), []
+    recipe = source.recipe
+    for split in usable_splits(run, ["five-fold"]):
+        net = source.network().to(memory_format=torch.contiguous_format)
         groups = [{"params": net.encoder.parameters(), "lr": recipe.encoder_learning_rate}]
         groups.append({"params": [*net.stem.parameters(), *net.head.parameters()]})
         optimiser = torch.optim.AdamW(groups, recipe.learning_rate, weight_decay=recipe.weight_decay)
         train, validation, test = (
-            DataLoader(Crops(inputs, split.scans(role), first), recipe.batch, first, num_workers=4, drop_last=first)
+            DataLoader(Crops(source, split.scans(role), first), recipe.batch, first, num_workers=4, drop_last=first)
             for role, first in (("train", True), ("validation", False), ("test", False))
         )
         for _ in range(recipe.epochs):
@@ -73,12 +77,12 @@ def plain(run: Run, name: str) -> pd.DataFrame:
 
 
 @torch.no_grad()
-def device_against_cpu(inputs: Inputs) -> float:
+def device_against_cpu(source: BatchSource) -> float:
     """The largest gap between any probability on the fast path and in float32 on the CPU."""
-    net, rows = inputs.network().eval(), inputs.scans.head(8)
+    net, rows = source.network().eval(), to_table(source.scans[:8])
     with autocast():
-        fast = net.probabilities(net(inputs.crops(torch.arange(len(rows)), False)))
-    images = torch.stack([image for image, _ in Crops(inputs, rows.index, False)])
+        fast = net.probabilities(net(source.crops(torch.arange(len(rows)), False)))
+    images = torch.stack([image for image, _ in Crops(source, rows.index, False)])
     exact = net.probabilities(deepcopy(net).cpu()(images))
     return max(float((fast[name].cpu() - exact[name]).abs().max()) for name in exact)
 
@@ -89,13 +93,13 @@ def main(folder: str, data: str, epochs: str = "10", size: str = "") -> None:
     recipes = {key: getattr(run.profile, key).model_copy(update=change) for key in ("first_paper", "birads_net")}
     run.profile = run.profile.model_copy(update=recipes)
     run.cohort, run.splits()  # noqa: B018  read before the jobs move to a folder in which none is done
-    for name in ("attention", "birads-net"):
-        gap = device_against_cpu(inputs_for(run, name))
+    for name in MODELS:
+        gap = device_against_cpu(batch_source(run, MODELS[name]))
         print(f"{name}: {device()} and CPU differ by at most {gap:.4f}")
         assert gap < 0.05
         with tempfile.TemporaryDirectory() as scratch:
             run.folder = Path(scratch)
-            fast = timed(lambda name=name: train_models(run, [name], ["five-fold"]).predictions)
+            fast = timed(lambda name=name: train_models(run, {name: MODELS[name]}, ["five-fold"]).predictions)
         usual = timed(lambda name=name: plain(run, name))
         change_in_auc = difference(*(with_reference(t.result, run.cohort) for t in (fast, usual)), "AUC", 1000)[0]
         print(f"{name}: fast {fast}; plain {usual}; ratio {usual.seconds / fast.seconds:.1f}×; AUC gap {change_in_auc}")

@@ -7,18 +7,24 @@ import pytest
 import yaml
 from hypothesis import settings
 
+from sonolex.model.encoder import encoder_file
 from sonolex.study.cohort import cleaning
 from sonolex.study.cohort.audit import read_audit
 from sonolex.study.cohort.curation import read_curation
 from sonolex.study.cohort.phantoms import write_phantoms
+from sonolex.study.cohort.published import published_folds
+from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.sources import load_sources
 from sonolex.study.cohort.splits import make_splits
+from sonolex.study.cohort.table import to_table
+from sonolex.study.networks.backbones import BACKBONES
 from sonolex.study.run import Run
 
 ROOT = Path(__file__).parents[1]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
 os.environ.pop("SONOLEX_DATA", None)
+os.environ.pop("SONOLEX_ENCODER", None)
 
 # Loaded by every Python process that the offline fixture starts, kernels and workers too.
 GUARD = """
@@ -38,6 +44,17 @@ def guard(event, arguments):
 
 sys.addaudithook(guard)
 """
+
+
+def pytest_addoption(parser):
+    parser.addoption("--record-stages", action="store_true", help="Store the outputs of stages with a new version.")
+
+
+def table_of(*scans):
+    """A cohort from the fields of its records, without files."""
+    return to_table(
+        CohortScan(**{"path": Path(), "source": "s", "image": str(i)} | scan) for i, scan in enumerate(scans)
+    )
 
 
 def sonolex(*arguments, **options):
@@ -60,8 +77,9 @@ def cleaned_run(folder, data, **changes):
     run = Run.open(write_profile(folder / "profile.yaml", **changes), data, folder / "run")
     scans = load_sources(data)[0]
     found = cleaning.inspect_pixels(scans, data.parent / "cache")
-    cohort = cleaning.clean(scans, *found, read_audit(data, scans.index), read_curation(data, scans.index))
-    run.save_cohort(cohort, make_splits(cohort[cohort.dropped.isna()], run.profile.splits, run.profile.seed))
+    audit, curation, published = read_audit(data, scans.index), read_curation(data, scans.index), published_folds(scans)
+    cohort = cleaning.clean(scans, *found, audit, curation, published=published)
+    run.save_cohort(cohort, make_splits(cohort[cohort.dropped.isna()], run.profile.splits, run.profile.seed, published))
     return run
 
 
@@ -75,13 +93,10 @@ def phantoms(tmp_path_factory):
 @pytest.fixture(scope="session")
 def offline(tmp_path_factory):
     """An environment with the weights cached, in which a connection off the machine is refused and logged."""
-    from sonolex.study.networks.encoders import BACKBONES
-    from sonolex.study.networks.weights import hub_file
-    from sonolex.study.ours.networks import ENCODER
-
-    served = [name for backbone, (name, _) in BACKBONES.items() if backbone not in ("vgg19", "rad-densenet")]
-    for name in (*served, ENCODER, "resnet18.a1_in1k"):
-        hub_file(name)
+    for backbone in BACKBONES.values():
+        if not backbone.brought:
+            backbone.weights_file(None)
+    encoder_file()
     folder = tmp_path_factory.mktemp("offline")
     (folder / "sitecustomize.py").write_text(GUARD)
     (folder / "connections").touch()

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from sonolex.lexicon import CATEGORIES, DESCRIPTORS, FINDINGS
+from sonolex.lexicon import CATEGORIES, DESCRIPTORS, FINDINGS, LEXICON
 from sonolex.study.carrilero.category import certain
 from sonolex.study.carrilero.nodule import PaperNodule
 from sonolex.study.carrilero.regression import fit_multinomial
@@ -28,7 +27,7 @@ BENIGN = {
 
 
 def nodule(values, probability=0.01):
-    return PaperNodule([0, 0, 9, 9], [], 0.9, values, certain(values), REGRESSION, probability)
+    return PaperNodule([0, 0, 9, 9], [], 0.9, values, certain(values), REGRESSION, probability, lexicon=LEXICON)
 
 
 @given(findings, st.sampled_from(list(CATEGORIES)))

@@ -4,8 +4,6 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import sonolex
 from sonolex.errors import InputError
@@ -15,6 +13,7 @@ from sonolex.study.cohort.audit import read_audit, score_detectors
 from sonolex.study.cohort.curation import read_curation
 from sonolex.study.cohort.marks import draw_calipers
 from sonolex.study.cohort.phantoms import example_phantom
+from sonolex.study.cohort.published import CLEANED, departures, published_folds
 from sonolex.study.cohort.sources import load_sources
 from sonolex.study.cohort.splits import make_splits, protocol_splits
 from sonolex.study.profile import Splits
@@ -27,7 +26,7 @@ def inspected(phantoms):
 
 
 def cleaned(inspected, folder, **options):
-    index = inspected[0].index
+    index, options = inspected[0].index, {"published": published_folds(inspected[0])} | options
     return cleaning.clean(*inspected, read_audit(folder, index), read_curation(folder, index), **options)
 
 
@@ -72,7 +71,7 @@ def test_marks_never_empty_an_evaluation(inspected, tmp_path, marked):
     scans = scans.assign(external=(scans.source == "phantom-b") & ~scans.image.str.contains("copy"))
     table = cleaned((scans, pairs, overlays.mask(scans.eval(marked) | scans.external, "calipers")), tmp_path)
     kept = table[table.dropped.isna()]
-    splits = make_splits(kept, Splits(cv_folds=2, cv_repeats=1, test_repeats=1), 0)
+    splits = make_splits(kept, Splits(cv_folds=2, cv_repeats=1, test_repeats=1), 0, published_folds(kept))
     for protocol, expected in (("five-fold", ~kept.external), ("external", kept.external)):
         tested = {scan for split in protocol_splits(splits, protocol) for scan in split.scans("test")}
         assert set(kept.index[expected]) <= tested
@@ -133,25 +132,28 @@ def test_scores_against_an_audit(tmp_path):
     np.testing.assert_allclose(scores[["recall", "precision"]], [[1 / 3, 1 / 2], [1, 1 / 2], [1, 1]])
 
 
-@given(st.integers(0, 10_000), st.integers(1, 90))
-def test_no_group_crosses_a_split(seed, count):
-    rng = np.random.default_rng(seed)
-    flags = {name: rng.random(count) < p for name, p in {"train_only": 0.2, "external": 0.05, "normal": 0.1}.items()}
-    columns = {"source": rng.choice(["a", "b"], count), "malignant": rng.choice([0, 1, np.nan], count)}
-    cohort = pd.DataFrame({"group": rng.integers(0, count, count), "category": "3", **columns, **flags})
-    table = make_splits(cohort, Splits(cv_folds=3, cv_repeats=2, test_repeats=2), seed)
-    held_out = {scan for split in protocol_splits(table, "test") for scan in split.scans("test")}
-    for name, roles in table.items():
-        assert (roles.groupby(cohort.group).nunique() <= 1).all()
-        assert set(roles[cohort.train_only].dropna()) <= ({"train", "test"} if "external" in name else {"train"})
-        assert set(roles[cohort.external].dropna()) <= ({"test"} if name.startswith("external") else set())
-        assert not name.startswith("cv") or roles[list(held_out)].isna().all()
-    folds = [scan for split in protocol_splits(table, "five-fold") for scan in split.scans("test")]
-    assert len(folds) == len(set(folds))
+def test_published_groups_stand_whatever_this_machine_finds_and_the_difference_is_listed(inspected, tmp_path):
+    scans, pairs, overlays = inspected
+    first = cleaned(inspected, tmp_path)
+    published = first[first.source == "phantom-a"][list(CLEANED)]
+
+    def also(*scans):
+        pair = pd.DataFrame([scans], columns=["first", "second"]).assign(similarity=0.05, is_copy=False)
+        return pd.concat([pairs, pair], ignore_index=True)
+
+    elsewhere = scans, also("phantom-a/010.png", "phantom-a/012.png"), overlays.mask(scans.image == "013.png", "colour")
+    used = cleaned(elsewhere, tmp_path, published=published)
+    pd.testing.assert_frame_equal(used, first)
+    differing = departures(cleaned(elsewhere, tmp_path), used, published)
+    assert list(differing.index[differing["another group"]]) == ["phantom-a/010.png", "phantom-a/012.png"]
+    assert list(differing.index[differing["other marks"]]) == ["phantom-a/013.png"] and len(differing) == 3
+    joined = cleaned((scans, also("phantom-a/010.png", "phantom-b/011.png"), overlays), tmp_path, published=published)
+    assert joined.group["phantom-a/010.png"] == joined.group["phantom-b/011.png"]  # a user's scan still links
 
 
-def test_five_folds_are_stratified_and_cover_all_of_breast():
-    cohort = pd.DataFrame({"group": range(100), "malignant": [1.0] * 30 + [0.0] * 70, "source": "breast"})
-    cohort = cohort.assign(category="3", normal=False, external=False, train_only=cohort.group < 3)
-    folds = protocol_splits(make_splits(cohort, Splits(cv_folds=2, cv_repeats=1, test_repeats=1), 0), "five-fold")
-    assert [(len(f.scans("test")), cohort.malignant[f.scans("test")].sum()) for f in folds] == [(20, 6)] * 5
+def test_an_index_at_a_time_finds_the_same_copies(phantoms, monkeypatch):
+    files = sorted(path for path in phantoms.rglob("00[0-7]*.png") if "mask" not in path.name)
+    monkeypatch.setattr("sonolex.scans.duplicates.INDEXED", 4)
+    assert sorted(sorted(path.name for path in group) for group in sonolex.find_duplicates(files)) == [
+        [f"00{n}-copy.png", f"00{n}.png"] for n in range(5)
+    ]

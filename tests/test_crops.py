@@ -2,13 +2,13 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from sonolex.scans.framing import Window
-from sonolex.scans.reading import box_of
+from sonolex.scans.geometry import box_of
+from sonolex.study.birads_net.network import three_channels
 from sonolex.study.cohort.phantoms import example_phantom
-from sonolex.study.networks.crops import ScanStack, crop, three_channels, window
+from sonolex.study.networks.crops import ScanStack, crop, window
 from sonolex.study.profile import Augmentation
 
 GREY = example_phantom()

@@ -1,21 +1,27 @@
+import io
 import json
 import shutil
+import sys
+from pathlib import Path
 
 import matplotlib
 import numpy as np
 import pytest
 from conftest import ROOT
+from matplotlib.figure import Figure
 from PIL import Image
 from pydicom.data import get_testdata_file
 from scipy.special import expit
-from sklearn.datasets import load_sample_image
+from sklearn.datasets import load_digits, load_sample_image
 from test_scans import region, write_dicom
 
 import sonolex as library
-from sonolex.lexicon import CATEGORIES, DESCRIPTORS
-from sonolex.model.bundle import SHIPPED, load_bundle
+from sonolex.lexicon import CATEGORIES, DESCRIPTORS, LEXICON
+from sonolex.model.bundle import SHIPPED, read_bundle
+from sonolex.model.encoder import encoder_file
+from sonolex.model.pipeline import Pipeline
 from sonolex.model.risk import category_of
-from sonolex.scans.reading import from_array
+from sonolex.scans.reading import from_array, read_scan
 from sonolex.study.cohort.phantoms import draw_labels, draw_scan, example_phantom
 from sonolex.study.profile import load_profile
 from sonolex.study.review.widget import correction_widget
@@ -70,6 +76,54 @@ def test_no_nodule_is_never_called_normal():
 def test_what_is_no_b_mode_scan_gets_no_diagnosis(picture):
     result = library.describe(picture).to_dict()
     assert (result["assessed"], result["p_malignant"], result["nodules"]) == (False, None, [])
+
+
+def sample_data(name):
+    return matplotlib.cbook.get_sample_data(name)
+
+
+def chart():
+    figure = Figure()
+    figure.add_subplot().plot(np.random.default_rng(0).normal(size=(200, 3)).cumsum(0))
+    figure.savefig(drawn := io.BytesIO(), format="png")
+    return np.asarray(Image.open(drawn).convert("L"))
+
+
+# Of kinds or sources that no decoy is drawn from. All are grey and without a header, so only the probe can refuse them.
+UNFAMILIAR = {
+    "a portrait": lambda: np.asarray(Image.open(sample_data("grace_hopper.jpg")).convert("L")),
+    "a head MRI": lambda: np.frombuffer(sample_data("s1045.ima.gz").read(), ">u2").reshape(256, 256),
+    "an abdominal MRI": lambda: read_scan(get_testdata_file("examples_overlay.dcm", download=False)).grey,
+    "a relief map": lambda: sample_data("jacksboro_fault_dem.npz")["elevation"] / 1076,
+    "a bone scan": lambda: read_scan(get_testdata_file("JPGExtended.dcm", download=False)).grey,
+    "handwriting": lambda: np.block(list(map(list, load_digits().images[:400].reshape(20, 20, 8, 8)))) / 16,
+    "a chart": chart,
+}
+
+
+@pytest.mark.parametrize("name", UNFAMILIAR)
+def test_pictures_that_the_gate_never_saw_are_refused(name):
+    assert not library.describe(UNFAMILIAR[name]()).assessed
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_loaded_bundle_holds_none_of_its_files_mapped(tmp_path):
+    bundle = shutil.copytree(SHIPPED, tmp_path / "bundle")
+    assert library.describe(GREY, model=bundle).nodules
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()  # or Windows could not rename the folder
+
+
+def test_the_encoder_comes_from_a_folder_that_the_user_names(tmp_path, monkeypatch, described):
+    file = shutil.copyfile(encoder_file(), tmp_path / "model.safetensors")
+    monkeypatch.setattr("sonolex.model.encoder.hub_file", None)
+    assert library.describe(GREY, encoder=tmp_path).to_dict() == described.to_dict()
+    monkeypatch.setenv("SONOLEX_ENCODER", str(other := tmp_path / "other"))
+    with pytest.raises(library.InputError, match="no folder with the encoder.*https://huggingface.co/timm"):
+        library.describe(GREY)
+    other.mkdir()
+    (other / file.name).write_bytes(file.read_bytes()[:-4] + b"else")
+    with pytest.raises(library.InputError, match="is not the encoder"):
+        library.describe(GREY)
 
 
 @pytest.mark.parametrize("name", ["rgb_color", "jpeg2k"])
@@ -139,12 +193,12 @@ def test_oblong_pixels_are_described_as_square_ones(tmp_path, described):
 def test_a_format_1_bundle_keeps_its_probability_and_gets_one_answer(tmp_path):
     bundle = shutil.copytree(SHIPPED, tmp_path / "bundle")
     shutil.copy(ROOT / "tests/bundle-format-1.json", bundle / "bundle.json")
-    model = load_bundle(bundle)
-    (look,), _ = model.views(from_array(GREY))
-    reading = model.readout.read(model.readout.evidence(model.locator.candidates(look)[0].features))
+    model = Pipeline.load(read_bundle(bundle), encoder_file())
+    (view,), _ = model.views(from_array(GREY))
+    reading = model.readout.read(model.readout.evidence(model.locator.candidates(view)[0].features))
     (nodule,) = library.describe(GREY, model=bundle).nodules
     assert nodule.p_malignant == pytest.approx(expit(reading.log_odds), abs=1e-4)
-    assert nodule.category == category_of(nodule.p_malignant, nodule.descriptors)
+    assert nodule.category == category_of(nodule.p_malignant, nodule.descriptors, LEXICON)
     assert nodule.correct(margin="spiculated").p_malignant > 2 * nodule.p_malignant
     assert (bundle / "bundle.json").read_bytes() == (ROOT / "tests/bundle-format-1.json").read_bytes()
 
@@ -161,8 +215,11 @@ def test_the_shipped_bundle_is_small_and_is_the_published_design():
 @pytest.mark.parametrize(
     ("file", "old", "new", "cause"),
     [
-        ("bundle.json", b'"format": 2', b'"format": 3', "Upgrade"),
+        ("bundle.json", b'"format": 3', b'"format": 4', "Upgrade"),
         ("bundle.json", b'"threshold"', b'"other"', "damaged"),
+        ("bundle.json", b'"mirror": true', b'"mirror": "no"', "damaged"),
+        ("weights.safetensors", b"readout.score bias", b"readout.other bias", "damaged"),
+        ("weights.safetensors", b'"F32"', b'"F33"', "damaged"),
         ("weights.safetensors", b"finder.scene.bias", b"finder.other.bias", "do not fit"),
     ],
 )

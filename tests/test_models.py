@@ -3,27 +3,34 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+import timm
 import torch
 import torchvision
+from conftest import table_of
 from safetensors.torch import save_file
 
 from sonolex.errors import InputError, NotRun
-from sonolex.lexicon import FINDINGS
+from sonolex.lexicon import FINDINGS, LEXICON
 from sonolex.spellings import margin_labels
+from sonolex.study.birads_net.models import TABLE_III, TABLE_IV, BiradsNet
 from sonolex.study.birads_net.network import Branches
-from sonolex.study.carrilero.attention import TanhAttention
-from sonolex.study.carrilero.models import MODELS, Network, decide
+from sonolex.study.carrilero.attention import Stem, TanhAttention
+from sonolex.study.carrilero.models import ATTENTION, BASELINES, Model
 from sonolex.study.carrilero.residual_attention import SoftMask
 from sonolex.study.cohort.phantoms import draw_labels
-from sonolex.study.cohort.table import to_table
-from sonolex.study.networks.encoders import Encoder, Stem
+from sonolex.study.networks.architecture import Network
+from sonolex.study.networks.encoders import FourStageVgg
 from sonolex.study.networks.targets import encode
+
+MODELS = {"attention": ATTENTION} | BASELINES | TABLE_III | TABLE_IV
 
 
 def targets_of(*rows):
-    return encode(to_table([{"source": "s", "image": str(i), **row} for i, row in enumerate(rows)]))
+    scans = [{"malignant": bool(row.pop("malignant")), "labels": row} for row in rows]
+    return encode(table_of(*scans))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_has_its_outputs_learns_everywhere_and_can_overfit(name):
     torch.manual_seed(0)
@@ -31,15 +38,20 @@ def test_every_model_has_its_outputs_learns_everywhere_and_can_overfit(name):
     extra = [{"malignant": i % 2, "orientation": FINDINGS["orientation"][i % 2]} for i in range(4)]
     targets = targets_of(*(row | margin_labels(row["margin"]) | more for row, more in zip(labels, extra, strict=True)))
     net = Network(model := MODELS[name])
-    features = net.features(torch.rand(4, 1, 66, 66) * torch.rand(4, 1, 1, 66), [model.tap])[model.tap]
+    features = net.features(torch.rand(4, 1, 66, 66) * torch.rand(4, 1, 1, 66))
     chances = net.probabilities(outputs := net.head(features))
-    assert set(chances) == {*model.tasks, "malignant"}
+    tasks = model.tasks if isinstance(model, BiradsNet) else FINDINGS if model.describes else ()
+    assert set(chances) == {*tasks, "malignant"}
     for finding, values in chances.items():
         assert values.shape == ((4, len(FINDINGS[finding])) if finding in FINDINGS else (4,))
 
     (start := net.loss(outputs, targets)).backward()
     unreached = {key for key, p in net.named_parameters() if p.grad is None}
-    beyond_the_cut = {key for key in unreached if model.head == "attention" and int(key.split(".")[2]) >= 24}
+    beyond_the_cut = {
+        key
+        for key in unreached
+        if isinstance(net.encoder, FourStageVgg) and model.tap == "grid" and int(key.split(".")[2]) >= 24
+    }
     assert unreached == beyond_the_cut
     assert next(net.parameters()).grad.abs().sum() > 0
 
@@ -57,7 +69,7 @@ def test_the_stem_starts_as_pooling_and_gives_vgg16_196_by_512():
     images = Stem()(crops)
     expected = torch.nn.functional.max_pool2d(crops[..., 1:-1, 1:-1], 2).expand(1, 3, 224, 224)
     torch.testing.assert_close(images, expected, atol=2e-3, rtol=0)
-    assert Encoder("vgg16")(images, ["grid"])["grid"].shape == (1, 512, 14, 14)
+    assert ATTENTION.build_encoder()(images)["grid"].shape == (1, 512, 14, 14)
 
 
 def test_attention_follows_the_papers_equations():
@@ -95,13 +107,17 @@ def test_a_soft_mask_scales_its_trunk_by_between_one_and_two():
 
 def test_orientation_needs_more_than_the_threshold():
     chances = np.array([[0.29, 0.1], [0.31, 0.1], [0.4, 0.6]])
-    assert list(decide(MODELS["attention"], "orientation", chances)) == [None, "parallel", "not parallel"]
+    assert list(ATTENTION.build_head(8, 0, LEXICON).decide("orientation", chances)) == [
+        None,
+        "parallel",
+        "not parallel",
+    ]
 
 
 def test_radimagenet_loads_strictly_or_not_at_all(tmp_path):
     given = {f"backbone.0.{k}": v for k, v in torchvision.models.densenet121().features.state_dict().items()}
     torch.save(given, tmp_path / "DenseNet121.pt")
-    encoder = Encoder("rad-densenet")
+    encoder = BASELINES["rad-densenet"].build_encoder()
     encoder.load_pretrained(tmp_path / "DenseNet121.pt")
     assert torch.equal(encoder.body.features.conv0.weight, given["backbone.0.conv0.weight"])
     with pytest.raises(NotRun, match="BMEII-AI/RadImageNet"):
@@ -115,8 +131,37 @@ def test_radimagenet_loads_strictly_or_not_at_all(tmp_path):
 
 @pytest.mark.parametrize(("backbone", "prefix"), [("vgg19", "features."), ("residual-attention", "")])
 def test_a_users_file_loads(tmp_path, backbone, prefix):
-    given = Encoder(backbone).body.state_dict()
+    given = BASELINES[backbone].build_encoder().body.state_dict()
     save_file({prefix + name: tensor for name, tensor in given.items()}, tmp_path / "own.safetensors")
-    encoder = Encoder(backbone)
+    encoder = BASELINES[backbone].build_encoder()
     encoder.load_pretrained(tmp_path / "own.safetensors")
     torch.testing.assert_close(encoder.body.state_dict(), given)
+
+
+@pytest.mark.parametrize("head", ["attention", "plain"])
+@pytest.mark.parametrize(
+    "backbone", ["mobilenet", "vgg11", "convnext_atto", "test_vit", "swin_tiny_patch4_window7_224"]
+)
+def test_any_timm_name_serves_under_either_head(head, backbone):
+    net = Network(Model(head, backbone)).eval()
+    with torch.no_grad():
+        features = net.features(crops := torch.rand(1, 1, 130, 130))
+        assert features.shape[:2] == (1, net.encoder.width) and features.ndim == (4 if head == "attention" else 2)
+        assert net(crops)["shape"].shape == (1, 3)
+
+
+def test_a_backbone_has_its_own_normalisation_and_loads_from_a_file(tmp_path):
+    given = timm.create_model("test_vit").eval()
+    assert given.pretrained_cfg["mean"] == (0.5, 0.5, 0.5)  # not ImageNet's
+    save_file(given.state_dict(), tmp_path / "own.safetensors")
+    encoder, images = Model("plain", "test_vit").build_encoder().eval(), torch.rand(1, 3, 160, 160)
+    encoder.load_pretrained(tmp_path / "own.safetensors")
+    torch.testing.assert_close(encoder(images)["pooled"], given.forward_features(2 * images - 1)[:, 1:].mean(1))
+
+
+@pytest.mark.parametrize(
+    ("head", "backbone"), [("plain", "resnet5O"), ("plain", "resnet50.x"), ("mean", "vgg16"), ("residual", "vgg16")]
+)
+def test_an_unknown_head_or_backbone_is_named(head, backbone):
+    with pytest.raises(InputError, match=f"{head}|{backbone}"):
+        Network(Model(head, backbone))

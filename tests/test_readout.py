@@ -4,13 +4,15 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import linear_model
 from sklearn.metrics import roc_auc_score
 
 from sonolex.lexicon import DESCRIPTORS
-from sonolex.model.measures import MEASURES, SIZE, measure
+from sonolex.model.measures import MEASURES, SIZE, Features, measure
 from sonolex.scans.framing import Window
-from sonolex.scans.reading import box_of
-from sonolex.study.ours.readout import Design, _ridge, fit_readout
+from sonolex.scans.geometry import box_of
+from sonolex.study.ours.readout import MeasuredNodules, ReadoutInputs, fit_readout
+from sonolex.study.ours.ridge import fit_ridge
 
 
 def ellipse(width, height):
@@ -21,7 +23,7 @@ def measured(mask, inside=40, behind=120):
     grey = np.where(mask, inside, np.where(np.maximum.accumulate(mask, 0), behind, 120)).astype(np.uint8)
     window, tokens = Window.around(box_of(mask), grey.shape), np.zeros((8, 8, 4))
     features = measure(grey, window, window.cut(mask.astype(np.float32), SIZE), tokens, tokens)
-    return dict(zip(MEASURES, features["measures"].tolist(), strict=True))
+    return dict(zip(MEASURES, features.measures.tolist(), strict=True))
 
 
 @pytest.mark.parametrize(("width", "height"), [(60, 30), (30, 60), (70, 50)])
@@ -48,13 +50,16 @@ def test_echo_and_posterior_measures_are_log_ratios_of_brightness(behind):
         assert found[name] == pytest.approx(np.log((behind + 10) / 130), abs=0.06)
 
 
-def test_the_ridges_closed_form_equals_refitting_without_each_group():
+@pytest.mark.parametrize("width", [60, 25])  # more features than rows, and fewer
+def test_the_ridges_closed_form_equals_refitting_without_each_group(width, monkeypatch):
+    monkeypatch.setattr("sonolex.study.ours.ridge.CHUNK", 15)
     rng = np.random.default_rng(0)
-    x, y, groups = rng.normal(size=(40, 60)), rng.normal(size=(40, 3)), rng.integers(0, 9, 40)
-    _, bias, held_out = _ridge(x, y, groups, penalty=2.0)
+    x, y, groups = rng.normal(size=(40, width)), rng.normal(size=(40, 3)), rng.integers(0, 9, 40)
+    fitted, bias, held_out = fit_ridge(x.__getitem__, y, groups=groups, penalty=2.0)
+    np.testing.assert_allclose(fitted, linear_model.Ridge(2.0, fit_intercept=False).fit(x, y - bias).coef_.T)
     for group in np.unique(groups):
         own = groups == group
-        weights = np.linalg.solve(x[~own].T @ x[~own] + 2 * np.eye(60), x[~own].T @ (y[~own] - bias))
+        weights = np.linalg.solve(x[~own].T @ x[~own] + 2 * np.eye(width), x[~own].T @ (y[~own] - bias))
         np.testing.assert_allclose(held_out[own], x[own] @ weights + bias, atol=1e-9)
 
 
@@ -64,13 +69,11 @@ def held_out_auc(seed, shuffled):
     malignant = rng.random(count) < 0.4
     groups = np.arange(count).repeat(2)
     tokens = (rng.normal(size=(count, 9, 60)) + 0.25 * malignant[:, None, None])[groups].astype(np.float32)
-    features = [
-        [{"zoom": view[:5], "scan": view[5:], "measures": rng.normal(size=len(MEASURES))} for view in views]
-        for views in tokens[:, None] + rng.normal(0, 0.05, (2 * count, 2, 9, 60)).astype(np.float32)
-    ]
+    views = tokens.repeat(2, 0) + rng.normal(0, 0.05, (4 * count, 9, 60))
+    features = (Features(view[:5], view[5:], rng.normal(size=len(MEASURES))) for view in views)
     truth = (rng.permutation(malignant) if shuffled else malignant)[groups]
     labels = pd.DataFrame({"group": groups, "malignant": truth * 1.0, **dict.fromkeys([*DESCRIPTORS, "category"])})
-    readout, held_out = fit_readout(features, labels, Design())
+    readout, held_out = fit_readout(MeasuredNodules.gather(labels, 2, features), ReadoutInputs())
     return roc_auc_score(truth, [readout.read(evidence).log_odds for evidence in held_out])
 
 

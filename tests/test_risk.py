@@ -6,31 +6,35 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scipy.special import expit, logit
 
 from sonolex.description import text
 from sonolex.description.nodule import SonolexNodule
 from sonolex.errors import InputError
-from sonolex.lexicon import CATEGORIES, DESCRIPTORS, MARGIN_KINDS, SUSPICION
+from sonolex.lexicon import CATEGORIES, DESCRIPTORS, LEXICON, MARGIN_KINDS
 from sonolex.model.bundle import SHIPPED
 from sonolex.model.risk import RiskModel
+from sonolex.model.risk_weights import fit_weights
 from sonolex.study.carrilero.category import certain
-from sonolex.study.ours.risk import fit_risk, fit_weights, unfound_probability
+from sonolex.study.cohort.table import unfound_probability
+from sonolex.study.ours.risk import fit_risk
 
+SUSPICION = {d.name: {value.name: value.suspicion for value in d.values} for d in LEXICON.descriptors}
 RNG = np.random.default_rng(0)
 CASES = [{name: str(RNG.choice(values)) for name, values in DESCRIPTORS.items()} for _ in range(3000)]
 RANKS = np.array([sum(SUSPICION[name][value] for name, value in case.items()) for case in CASES])
 SCALE = RiskModel(**json.loads((SHIPPED / "bundle.json").read_text())["risk"])
 # Labels that say the opposite of the lexicon, and labels that say nothing.
-PERVERSE = [fit_weights(CASES, truth, np.ones(len(CASES))) for truth in (expit(-RANKS), RNG.random(len(CASES)) < 0.4)]
+PERVERSE = [
+    fit_weights(CASES, truth, np.ones(len(CASES)), LEXICON) for truth in (expit(-RANKS), RNG.random(len(CASES)) < 0.4)
+]
 OVAL = dict(zip(DESCRIPTORS, ["oval", "circumscribed", "parallel", "hypoechoic", "none", "absent"], strict=True))
 SIGNS = {"irregular", *MARGIN_KINDS, "not parallel", "complex", "shadowing", "combined", "present"}
 
 
 def nodule(values, rest=0.0, scale=SCALE, **options):
-    return SonolexNodule([0, 0, 9, 9], [], 0.9, values, certain(values), scale, rest, **options)
+    return SonolexNodule([0, 0, 9, 9], [], 0.9, values, certain(values), scale, rest, lexicon=LEXICON, **options)
 
 
 def with_probability(values, probability, **options):
@@ -75,7 +79,7 @@ def test_the_category_is_the_band_or_the_stated_floor(found):
     assert found.category == (band if band != "3" else "4A" if signs else "2" if cyst else "3")
     assert ("category 3 to 4A" in found.text) == (band == "3" and bool(signs))
     if band == "3":
-        assert all(text.phrase(*sign) in found.verdict.split(" to 4A")[0] for sign in signs.items())
+        assert all(LEXICON.phrase(*sign) in found.verdict.split(" to 4A")[0] for sign in signs.items())
 
 
 @thorough
@@ -86,7 +90,7 @@ def test_the_terms_add_up_and_each_reason_has_its_weights_sign(found):
     assert expit(sum(terms.values())) == pytest.approx(result["p_malignant"], abs=2e-3) and not result["disagreement"]
     raised, _, lowered = found.verdict.partition("Suspicion is")[2].partition("lowered by")
     for name, value in [*found.descriptors.items(), (text.REST, None)]:
-        words = f"the {text.phrase(name, value) if value else name}"
+        words = f"the {LEXICON.phrase(name, value) if value else name}"
         assert words not in raised or (terms[name] > 0 and (value in SIGNS or name == text.REST))
         assert words not in lowered or (terms[name] < 0 and value not in SIGNS)
 
@@ -123,7 +127,7 @@ def test_fitting_recovers_known_weights_and_the_pixels_share():
     scans = pd.DataFrame(CASES).assign(category=None, malignant=expit(described + hidden))
     fitted = fit_risk(scans, CASES, hidden)
     log_odds = [
-        fitted.described(v) + fitted.rest(v, z)
+        fitted.described(v) + fitted.rest(v, z, LEXICON)
         for c, z in zip(CASES, hidden, strict=True)
         for v in [nodule(c).descriptors]
     ]

@@ -3,7 +3,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import nbformat
@@ -11,11 +10,10 @@ import pandas as pd
 import pytest
 from conftest import ROOT, cleaned_run, sonolex, write_profile
 
-from sonolex import files as storage
-from sonolex.errors import InputError, StudyError
-from sonolex.study.jobs import Job, run_jobs
-from sonolex.study.profile import Compute, load_profile
-from sonolex.study.run import Run
+from sonolex.errors import InputError
+from sonolex.files import read_json
+from sonolex.study.profile import load_profile
+from sonolex.study.run import Run, lock_run
 
 
 @pytest.mark.parametrize(
@@ -26,6 +24,7 @@ from sonolex.study.run import Run
         ({"seed": True}, "seed"),
         ({"first_paper": {"encoder_learning_rate": 0.1}}, "cached_views"),
         ({"weights": {"vgg19": "gone.pt"}}, "weights.vgg19"),
+        ({"weights": {"vgg91": "p.yaml"}}, "weights.vgg91: unknown setting"),
     ],
 )
 def test_a_wrong_setting_is_named(tmp_path, change, named):
@@ -68,7 +67,7 @@ def test_missing_data_and_foreign_folders_are_refused(tmp_path, phantoms):
 
 @pytest.mark.slow
 def test_two_studies_cannot_share_a_folder(tmp_path):
-    with Run.open("demo", out=tmp_path).lock():
+    with lock_run(Run.open("demo", out=tmp_path).folder):
         assert "Another study is running" in sonolex("reproduce", "--out", tmp_path).stderr
 
 
@@ -88,7 +87,7 @@ def test_results_are_set_aside_with_their_cohort(tmp_path, phantoms, capsys):
         cleaned_run(tmp_path, phantoms, seed=5).load("03_attention_model")
     assert "superseded" in capsys.readouterr().err
     assert (run.folder / "superseded/1/results/03_attention_model.csv").exists()
-    assert storage.read_json(run.folder / "superseded/1/run.json")["settings"]["seed"] == 0
+    assert read_json(run.folder / "superseded/1/run.json")["settings"]["seed"] == 0
 
 
 def test_a_value_set_in_notebook_01_is_recorded_and_named(tmp_path, phantoms):
@@ -96,7 +95,7 @@ def test_a_value_set_in_notebook_01_is_recorded_and_named(tmp_path, phantoms):
     run.save("03_attention_model", run.cohort)
     run.save_cohort(run.cohort[1:], pd.DataFrame(index=run.cohort.index[1:]), simple_cysts_kept=0.5)
     later = Run.open(str(tmp_path / "profile.yaml"), phantoms, run.folder)
-    assert later.record["settings"]["cleaning"] == {"simple_cysts_kept": 0.5} and later.trial is None
+    assert later.record["settings"]["cleaning"]["simple_cysts_kept"] == 0.5 and later.trial is None
     assert later.label == "demo with simple_cysts_kept 0.5" and not later.has("03_attention_model")
     assert any(run.folder.glob("superseded/1/results/*"))
 
@@ -149,33 +148,10 @@ def test_a_failing_notebook_is_named_and_the_last_report_stays(tmp_path, code, c
 def test_notebooks_copied_from_the_first_release_get_the_upgrade_step(tmp_path):
     assert sonolex("copy", tmp_path).returncode == 0
     notebook = nbformat.read(path := tmp_path / "notebooks/01_data_cleaning.ipynb", 4)
-    for cell in notebook.cells:
-        del cell.metadata["seal"]
+    notebook.cells[2].source = "from sonolex.reporting.page import Page\nfrom sonolex.run import Run"
     nbformat.write(notebook, path)
     done = sonolex("reproduce", cwd=tmp_path)
     assert done.returncode == 1 and "sonolex copy" in done.stderr and "Traceback" not in done.stderr
-
-
-def write(text, folder):
-    (folder / "half").write_text(text)
-    if text == "full disk":
-        Path("/dev/full").write_text(text)
-    (folder / "result").write_text(text)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("workers", [1, 2])
-def test_a_failed_job_leaves_its_log_and_the_others_finish(tmp_path, workers):
-    run = Run.open("demo", out=tmp_path)
-    jobs = [Job.keyed(run, "job", [text], partial(write, text)) for text in ("a", "full disk", "b")]
-    with pytest.raises(StudyError, match="1 of 3 jobs failed"):
-        run_jobs(jobs, Compute(workers=workers))
-    assert sorted((tmp_path / "jobs").iterdir()) == sorted(job.folder for job in jobs[::2])
-    assert "No space left" in jobs[1].log.read_text()
-    run_jobs(
-        [Job.keyed(run, "job", [text], partial(write, "again")) for text in ("a", "full disk")], Compute(workers=1)
-    )
-    assert [(job.folder / "result").read_text() for job in jobs] == ["a", "again", "b"]
 
 
 @pytest.mark.slow
@@ -188,18 +164,6 @@ def test_a_kill_while_writing_leaves_the_old_folder_whole(tmp_path):
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == -signal.SIGKILL
     assert os.listdir(tmp_path / "report") == ["index.html"]  # noqa: PTH208
-
-
-def test_the_code_version_follows_logic_and_not_comments(tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "PACKAGE", tmp_path)
-    for name, code in {
-        "a": "x = 1",
-        "b": '"""Doc."""\nx = (1)  # one',
-        "c": '"""Other."""\nx=1',
-        "d": '""\nx = 2',
-    }.items():
-        (tmp_path / f"{name}.py").write_text(code)
-    assert storage.code_version("b") == storage.code_version("c") != storage.code_version("d")
 
 
 @pytest.mark.slow

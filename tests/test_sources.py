@@ -12,7 +12,9 @@ from PIL import Image
 from sonolex.errors import InputError
 from sonolex.study.cohort.download import Download, download
 from sonolex.study.cohort.phantoms import example_phantom
+from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.sources import load_sources
+from sonolex.study.cohort.table import scan_records, to_table
 
 BOX = [40, 50, 140, 90]
 
@@ -110,3 +112,19 @@ def test_download_checks_sums_and_goes_on_after_a_failure(tmp_path):
     assert f"{url}/gone.zip" in gone and "checksum" in altered
     assert list((tmp_path / "data").rglob("*.*")) == [tmp_path / "data/good/Set/a.png"]
     assert download(tmp_path / "data", {"good/Set": wanted["good/Set"]}) == []  # not fetched again
+
+
+def test_a_record_survives_the_table_and_refuses_a_misspelt_label(phantoms):
+    cohort = load_sources(phantoms)[0]
+    pd.testing.assert_frame_equal(to_table(scan_records(cohort)), cohort)
+    for labels in ({"shap": "oval"}, {"shape": "ovall"}):
+        with pytest.raises(InputError, match="no label of the lexicon"):
+            CohortScan(path=phantoms, labels=labels)
+
+
+def test_a_scan_has_one_digest_in_any_lossless_format(tmp_path):
+    for name, mode in {"a.png": "L", "b.png": "RGBA", "c.bmp": "RGB"}.items():
+        Image.fromarray(example_phantom()).convert(mode).save(tmp_path / name)
+    Image.fromarray(example_phantom()[::-1]).save(tmp_path / "d.png")
+    (tmp_path / "manifest.csv").write_text("image,patient\na.png,1\nb.png,2\nc.bmp,3\nd.png,4")
+    assert list(pd.factorize(load_sources(tmp_path)[0].digest)[0]) == [0, 0, 0, 1]

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import table_of
 from sklearn import metrics as sk
 
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS
@@ -83,10 +84,14 @@ def test_verdicts(gap, p, margin, expected):
 
 
 def test_detection_scores_by_hand():
-    scans = pd.DataFrame(
-        {"source": "s", "boxes": ["0 0 10 10", "0 0 10 10", None], "normal": [False, False, True]}, list("abc")
-    )
-    boxes = [("a", 0, 0, 10, 10, 0.9), ("a", 0, 0, 10, 9, 0.8), ("c", 0, 0, 5, 5, 0.7), ("b", 0, 0, 10, 6.2, 0.1)]
+    nodule = {"boxes": ((0, 0, 10, 10),)}
+    scans = table_of(nodule, nodule, {"normal": True})
+    boxes = [
+        ("s/0", 0, 0, 10, 10, 0.9),
+        ("s/0", 0, 0, 10, 9, 0.8),
+        ("s/2", 0, 0, 5, 5, 0.7),
+        ("s/1", 0, 0, 10, 6.2, 0.1),
+    ]
     found = pd.DataFrame(boxes, columns=["scan", "left", "top", "right", "bottom", "confidence"])
     scores = detection_scores(found, scans, 0.5).loc["all"]
     assert list(scores[["precision", "recall", "flagged"]]) == pytest.approx([1 / 3, 1 / 2, 1])

@@ -1,6 +1,7 @@
 """What the notebooks produce, on one whole run of the demo."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -12,8 +13,10 @@ from conftest import ROOT
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 import sonolex as library
+from sonolex.lexicon import LEXICON
 from sonolex.model.risk import category_of
-from sonolex.study.carrilero.models import MODELS, TABLE_III, TABLE_IV
+from sonolex.study.birads_net.models import TABLE_III, TABLE_IV
+from sonolex.study.carrilero.models import BASELINES
 from sonolex.study.cohort.phantoms import example_phantom
 from sonolex.study.report import tables
 from sonolex.study.report.seals import is_ours
@@ -43,6 +46,8 @@ def predictions(study):
 def test_each_notebook_is_clean_and_its_page_says_phantoms(study, notebook):
     assert not any(cell.get("outputs") for cell in nbformat.read(notebook, 4).cells)
     assert all(map(is_ours, nbformat.read(notebook, 4).cells)), "run python -m sonolex.study.report.seals"
+    imported = re.findall(r"(?:from|import) (sonolex[\w.]*)", notebook.read_text())
+    assert imported and set(imported) <= {"sonolex", "sonolex.study"}
     page = (study / "report" / f"{notebook.stem}.html").read_text()
     assert page.index("Phantoms: made from") < page.index("not a medical device") < page.index("<h1")
     assert "<table" in page and "was not run" not in page
@@ -74,7 +79,7 @@ def test_every_model_has_its_rows_or_its_reason(study, predictions):
     baselines = table(study, "baselines").set_index("model").status
     missing = set(baselines.index[baselines != "run"])
     assert "RadImageNet" in baselines["rad-densenet"] and missing <= {"rad-densenet", "vgg19", "attention-vgg19"}
-    assert set(predictions.model) == {*MODELS, "sonolex"} - missing
+    assert set(predictions.model) == {"sonolex", "attention", *BASELINES, *TABLE_III, *TABLE_IV} - missing
     assert not predictions.duplicated(["model", "protocol", "repeat", "source", "image"]).any()
     for name, rows in {"birads-net-table-3": TABLE_III, "birads-net-table-4": TABLE_IV}.items():
         assert list(table(study, name).model.unique()) == list(rows)
@@ -126,14 +131,17 @@ def test_a_bundle_from_phantoms_says_so_in_every_form(study, bundle):
 def test_a_first_paper_bundle_of_format_1_gives_the_same_answer(study, tmp_path):
     bundle = shutil.copytree(study / "bundles/first-paper", tmp_path / "bundle")
     before, settings = library.describe(example_phantom(), bundle), json.loads((bundle / "bundle.json").read_text())
-    del settings["unfound"]
+    del settings["unfound"], settings["category"]["terms"]
+    settings["lexicon"] = json.loads((ROOT / "tests/bundle-format-1.json").read_text())["lexicon"]
     (bundle / "bundle.json").write_text(json.dumps(settings | {"format": 1}))
     assert before.nodules and library.describe(example_phantom(), bundle).nodules == before.nodules
 
 
 def test_our_category_is_the_band_of_our_probability(predictions):
     ours = predictions.query("model == 'sonolex' and protocol == 'five-fold'")
-    assert list(ours.category) == [category_of(row["p_malignant"], row) for row in ours.to_dict("records")]
+    assert list(ours.category) == [
+        category_of(row["p_malignant"], row, LEXICON) for row in ours.fillna("").to_dict("records")
+    ]
 
 
 def test_text_stays_text_in_every_form():

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,16 @@ from conftest import cleaned_run, sonolex
 from PIL import Image, ImageOps
 from safetensors.torch import load_file
 
-from sonolex.study.cohort.table import LABELS
+from sonolex.study.birads_net.models import BiradsNet
+from sonolex.study.cache import entry_name
+from sonolex.study.carrilero.models import ATTENTION, BASELINES
+from sonolex.study.cohort.table import LABELS, to_table
 from sonolex.study.evaluation.metrics import with_reference
 from sonolex.study.evaluation.statistics import estimate
 from sonolex.study.hardware import autocast
 from sonolex.study.loop import fit
-from sonolex.study.networks.experiments import inputs_for, train_and_predict, train_models
+from sonolex.study.networks.experiments import batch_source, train_and_predict, train_models
+from sonolex.study.ours.tokens import TokenCache
 from sonolex.study.profile import Schedule, load_profile
 
 pytestmark = pytest.mark.slow
@@ -29,7 +34,7 @@ def test_true_labels_are_learnt_and_shuffled_ones_score_at_chance(tmp_path, phan
     run = cleaned_run(tmp_path, phantoms, **QUICK)
 
     def score(metric):
-        rows = with_reference(train_models(run, ["attention"], ["five-fold"]).predictions, run.cohort)
+        rows = with_reference(train_models(run, {"attention": ATTENTION}, ["five-fold"]).predictions, run.cohort)
         return estimate(rows, metric).value
 
     assert score("shape kappa") > 0.3
@@ -48,7 +53,7 @@ def test_the_test_scans_labels_cannot_reach_the_predictions(tmp_path, phantoms):
     split = run.splits("five-fold")[0].within(run.cohort.index[~run.cohort.normal])
     for name in ("true", "false"):
         (tmp_path / name).mkdir()
-        train_and_predict(inputs_for(run, "attention"), split, None, tmp_path / name)
+        train_and_predict(batch_source(run, ATTENTION), split, None, tmp_path / name)
         run.cohort.loc[split.scans("test"), ["malignant", "shape"]] = 1.0, "round"
     assert (tmp_path / "true/predictions.csv").read_text() == (tmp_path / "false/predictions.csv").read_text()
 
@@ -57,7 +62,7 @@ def test_jobs_repeat_exactly_travel_between_runs_and_follow_every_change(tmp_pat
     def train(name, data, **changes):
         (tmp_path / name).mkdir(exist_ok=True)
         run = cleaned_run(tmp_path / name, data, first_paper={"size": 66, "cached_views": 1, "epochs": 2} | changes)
-        return run, train_models(run, ["mobilenet"], ["cv"]).predictions
+        return run, train_models(run, {"mobilenet": BASELINES["mobilenet"]}, ["cv"]).predictions
 
     first, expected = train("first", phantoms)
     data = shutil.copytree(phantoms.parent, tmp_path / "elsewhere") / "data"
@@ -77,17 +82,40 @@ def test_jobs_repeat_exactly_travel_between_runs_and_follow_every_change(tmp_pat
     assert len(jobs(train("second", data)[0])) == 8
 
 
-@pytest.mark.parametrize("name", ["attention", "birads-net"])
-def test_the_paper_profiles_fine_tuning_at_a_small_size(tmp_path, phantoms, name):
+@pytest.mark.parametrize("model", [ATTENTION, BiradsNet()])
+def test_the_paper_profiles_fine_tuning_at_a_small_size(tmp_path, phantoms, model):
     paper, small = load_profile("paper"), {"size": 66, "epochs": 1}
     recipes = {key: getattr(paper, key).model_dump(mode="json") | small for key in ("first_paper", "birads_net")}
     run = cleaned_run(tmp_path, phantoms, **recipes)
-    inputs = inputs_for(run, name)
-    train_and_predict(inputs, run.splits("test")[0].within(inputs.scans.index[:24]), None, tmp_path)
-    before, after = inputs.network().state_dict(), load_file(tmp_path / "weights.safetensors")
-    for key in ["encoder.body.0.weight", *(["stem.convolution.weight"] if name == "attention" else [])]:
+    source = batch_source(run, model)
+    train_and_predict(source, run.splits("test")[0].within(to_table(source.scans[:24]).index), None, tmp_path)
+    before, after = source.network().state_dict(), load_file(tmp_path / "weights.safetensors")
+    for key in ["encoder.body.0.weight", *(["stem.convolution.weight"] if model is ATTENTION else [])]:
         assert 0 < (after[key] - before[key].cpu()).abs().max() < 0.01
     assert pd.read_csv(tmp_path / "predictions.csv").p_malignant.between(0, 1).all()
+
+
+def test_a_new_scan_costs_only_its_own_features_and_changes_no_others(tmp_path, phantoms):
+    run = cleaned_run(tmp_path, phantoms, first_paper={"size": 66}, sonolex={"scan_size": 56, "zoom_size": 56})
+    whole, tokens = batch_source(run, BASELINES["mobilenet"]), TokenCache(run.profile.sonolex, 0, run.cache)
+    written = []
+    for scans in (whole.scans[1:6], whole.scans[:6]):
+        replace(whole, scans=scans).fill_caches()
+        tokens.fill(scans)
+        written.append({(file, file.stat().st_mtime_ns) for file in run.cache.rglob("*.safetensors")})
+    assert written[0] < written[1] and [len(files) for files in written] == [5 * 3, 6 * 3]
+    anew = replace(whole, scans=whole.scans[:6], cache=tmp_path / "anew")
+    anew.fill_caches()
+    for ours, theirs in zip(whole.caches, anew.caches, strict=True):
+        entry = entry_name(whole.scans[3])
+        np.testing.assert_allclose(ours.read(entry, ["features"]), theirs.read(entry, ["features"]), atol=0.05)
+
+
+def test_a_cohort_too_large_for_memory_gives_the_same_crops(tmp_path, phantoms, monkeypatch):
+    source, index = batch_source(cleaned_run(tmp_path, phantoms), ATTENTION), torch.tensor([7, 2, 30])
+    resident = source.crops(index, augment=False)
+    monkeypatch.setattr("sonolex.study.networks.features.RESIDENT", 0)
+    torch.testing.assert_close(replace(source).crops(index, augment=False), resident)
 
 
 def test_the_rate_drops_then_training_stops_and_the_best_epoch_returns():

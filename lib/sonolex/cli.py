@@ -28,10 +28,11 @@ def reproduce(
     data: Annotated[Path | None, Option(envvar="SONOLEX_DATA", help="The folder of sources.")] = None,
     out: Annotated[Path | None, Option(help="The run folder. By default runs/PROFILE.")] = None,
     download: Annotated[bool, Option("--download", help="Fetch the open sets into the data folder.")] = False,
+    force: Annotated[list[str] | None, Option(help="Compute this stage, model or job again. May be repeated.")] = None,
 ) -> None:
     """Run every notebook, and write the report."""
     from sonolex.study.profile import profile_path
-    from sonolex.study.report import runner as study
+    from sonolex.study.report import runner
     from sonolex.study.run import Run, default_profile, find_data
 
     if download:
@@ -47,7 +48,7 @@ def reproduce(
     print(f"Running the {run.profile.name} profile on {source or 'generated phantoms'}, in {run.folder}")
     if source is None:
         print("No data was named. For real scans: sonolex reproduce --data DIR [--download]")
-    print(f"The report is {study.reproduce(run, settings)}")
+    print(f"The report is {runner.reproduce(run, settings, force or [])}")
 
 
 @app.command()
@@ -58,6 +59,9 @@ def describe(
     html: Annotated[Path | None, Option(help="Write one page with outlines and reasons.")] = None,
     model: Annotated[Path | None, Option(help="A bundle from your own run.")] = None,
     box: Annotated[tuple[int, int, int, int] | None, Option(help="Describe this box: left top right bottom.")] = None,
+    encoder: Annotated[
+        Path | None, Option(help="A folder with the pretrained encoder, for use without a network.")
+    ] = None,
 ) -> None:
     """Find, outline and describe the nodules in scans."""
     from sonolex.description.batch import describe_files
@@ -65,7 +69,7 @@ def describe(
     for name in ("SIGTERM", "SIGHUP"):  # as with Ctrl-C, finished rows are then kept
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    if describe_files(scans, model, box, as_json, csv, html):
+    if describe_files(scans, model, box, as_json=as_json, csv_file=csv, html_file=html, encoder=encoder):
         raise typer.Exit(1)
 
 
@@ -101,9 +105,22 @@ def check(data: Path) -> None:
 @app.command()
 def merge(source: Path, run: Path) -> None:
     """Bring another run's finished jobs into this one, so that they are not computed again."""
-    from sonolex.study.jobs import merge_runs
+    from sonolex.study.upkeep import merge_runs
 
     print(f"Brought in {merge_runs(source, run)} jobs.")
+
+
+@app.command()
+def prune(
+    run: Path, dry_run: Annotated[bool, Option("--dry-run", help="List them, and delete nothing.")] = False
+) -> None:
+    """Delete the jobs and features of a run that neither its study nor a trial uses any more."""
+    from sonolex.study import upkeep
+
+    sizes = upkeep.prune(run, dry_run)
+    for path in sizes:
+        print(path.relative_to(run))
+    print(f"{'Would delete' if dry_run else 'Deleted'} {len(sizes)} item(s), {sum(sizes.values()) / 2**20:.0f} MiB.")
 
 
 @app.command()

@@ -11,3 +11,7 @@ class NotRun(Exception):
 
 class StudyError(Exception):
     """A job or notebook that failed."""
+
+
+class MissingExtra(InputError, ImportError):
+    """The study's libraries are not installed."""

@@ -1,6 +1,5 @@
-"""Keys for cached work, and writes that a kill or a full disk cannot leave half done."""
+"""Digests, and writes that a kill or a full disk cannot leave half done."""
 
-import ast
 import hashlib
 import json
 import os
@@ -8,7 +7,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,16 +23,6 @@ def digest(*parts: Any) -> str:
 def file_digest(path: Path | str) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@cache
-def code_version(*modules: str) -> str:
-    """A digest of what these modules do. Comments, docstrings and layout do not count."""
-    trees = [ast.parse((PACKAGE / f"{module}.py").read_bytes()) for module in modules]
-    for node in (node for tree in trees for node in ast.walk(tree)):
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value.value = ""
-    return digest([ast.unparse(tree) for tree in trees])
 
 
 @contextmanager

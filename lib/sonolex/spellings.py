@@ -5,36 +5,16 @@ import unicodedata
 from collections.abc import Iterable
 
 from sonolex.errors import InputError
-from sonolex.lexicon import CATEGORIES, DESCRIPTORS, FINDINGS
+from sonolex.lexicon import CATEGORIES, DESCRIPTORS, LEXICON, Lexicon, Value
 
 _MISSING = {"", "na", "nan", "n/a", "n.a.", "#n/a", "null", "unknown", "not available", "not applicable"}
-_TERMS = {
-    **FINDINGS,
-    "category": tuple(sorted([*CATEGORIES, "0", "1", "4", "6"])),
-    "pathology": ("benign", "malignant", "normal"),
-    "use": ("training", "external"),
+_OTHER_TERMS = {
+    "category": [Value(name) for name in sorted([*CATEGORIES, "0", "1", "4", "6"])],
+    "pathology": [Value("benign", spellings=("b",)), Value("malignant", spellings=("m",)), Value("normal")],
+    "use": [Value("training", spellings=("train",)), Value("external")],
 }
 # Signs that change what a term means, as in >3, 4A?, 3+ and -1.
 _QUALIFIED = re.compile(r"[^\w\s\-‐‑–/.,:()'\"®]|^\W*[-–.,]\s*\d|\d\s*[-–/]\W*$")
-_SPELLINGS = {
-    "shape": {"ovoid": "oval"},
-    "margin": {"welldefined": "circumscribed", "illdefined": "indistinct"},
-    "orientation": {
-        **dict.fromkeys(["nonparallel", "antiparallel", "vertical", "tallerthanwide"], "not parallel"),
-        **dict.fromkeys(["horizontal", "widerthantall"], "parallel"),
-    },
-    "echogenicity": {"complexcysticsolid": "complex", "complexcysticandsolid": "complex"},
-    "posterior": {
-        **dict.fromkeys(["no", "absent", "noposteriorfeatures", "nofeatures"], "none"),
-        **{"shadow": "shadowing", "combinedpattern": "combined"},
-    },
-    "halo": {
-        **dict.fromkeys(["yes", "true", "1"], "present"),
-        **dict.fromkeys(["no", "none", "false", "0"], "absent"),
-    },
-    "pathology": {"b": "benign", "m": "malignant"},
-    "use": {"train": "training"},
-}
 
 
 def squeeze(text: str) -> str:
@@ -64,14 +44,14 @@ def same_ids(ids: Iterable[str], what: str) -> tuple[dict[str, str], list[str]]:
     return {name: loose(names[0]).rstrip(".") for names in forms.values() for name in names}, notes
 
 
-def term(field: str, text: str) -> str:
+def term(field: str, text: str, lexicon: Lexicon = LEXICON) -> str:
     """The lexicon's term for one of its usual spellings."""
-    key = squeeze(text)
+    key, values = squeeze(text), _OTHER_TERMS.get(field) or lexicon.findings[field].values
     if field == "category":
         key = key.removeprefix("birads").removeprefix("category")
-    known = {squeeze(value): value for value in _TERMS[field]} | _SPELLINGS.get(field, {})
+    known = {squeeze(spelling): value.name for value in values for spelling in (value.name, *value.spellings)}
     if key not in known or _QUALIFIED.search(text):
-        raise InputError(f"{text!r} is not a known {field}; use one of {', '.join(_TERMS[field])}")
+        raise InputError(f"{text!r} is not a known {field}; use one of {', '.join(value.name for value in values)}")
     return known[key]
 
 

@@ -9,11 +9,11 @@ from typing import TextIO
 
 from tqdm import tqdm
 
+from sonolex.description.loading import load_assessor
 from sonolex.description.outputs import Output, Table, WebPage
-from sonolex.description.result import describe
+from sonolex.description.result import csv_columns, describe
 from sonolex.errors import InputError
 from sonolex.lexicon import DISCLAIMER
-from sonolex.model.bundle import load_bundle
 from sonolex.scans.folders import Entry, survey
 
 
@@ -53,20 +53,22 @@ def describe_files(
     as_json: bool = False,
     csv_file: Path | None = None,
     html_file: Path | None = None,
+    encoder: Path | None = None,
 ) -> int:
     """Returns the number of files and folders that could not be described. Each is named on standard error."""
     if csv_file and html_file and csv_file.resolve() == html_file.resolve():
         raise InputError("--csv and --html name the same file.")
     files, left = _gather(paths)
-    outputs: list[Output] = [kind(path) for kind, path in ((Table, csv_file), (WebPage, html_file)) if path]
-    load_bundle(model)
+    columns = csv_columns(load_assessor(model, encoder).settings.lexicon)
+    outputs: list[Output] = [Table(csv_file, columns)] if csv_file else []
+    outputs += [WebPage(html_file)] if html_file else []
     printing, described, failed, finished = as_json or not outputs, 0, 0, False
     try:
         for file in tqdm(files, unit="scan", delay=2, disable=(printing and sys.stdout.isatty()) or None):
             try:
                 if file.is_dir():
                     raise InputError(f"{file}: the folder has no scans that can be read")
-                description = describe(file, model, box)
+                description = describe(file, model, box=box, encoder=encoder)
             except InputError as error:
                 _say(str(error), sys.stderr)
                 failed += 1

@@ -3,17 +3,13 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
-
-import numpy as np
+from typing import Any, Self
 
 from sonolex.description import text
 from sonolex.errors import InputError
-from sonolex.lexicon import DESCRIPTORS, FINDINGS
+from sonolex.lexicon import Lexicon, without_round_orientation
 from sonolex.model import risk
 from sonolex.spellings import term
-from sonolex.study.carrilero import rules
-from sonolex.study.carrilero.category import certain
 
 
 @dataclass(frozen=True)
@@ -25,6 +21,7 @@ class Nodule(ABC):
     confidence: float
     values: dict[str, str | None]
     chances: dict[str, dict[str, float]]
+    lexicon: Lexicon = field(kw_only=True, repr=False)
     size_mm: list[float] | None = field(default=None, kw_only=True)
     corrected: tuple[str, ...] = field(default=(), kw_only=True)
 
@@ -57,23 +54,24 @@ class Nodule(ABC):
 
     @property
     def descriptors(self) -> dict[str, str | None]:
-        return rules.without_round_orientation(dict.fromkeys(DESCRIPTORS) | self.values)
+        return without_round_orientation(dict.fromkeys(self.lexicon.options) | self.values)
 
     def correct(self, **values: str | None) -> Self:
         """The same nodule with these descriptors set, such as `margin="spiculated"`. None leaves one as it is."""
-        if unknown := set(values) - set(FINDINGS):
-            raise InputError(f"{', '.join(sorted(unknown))} is not a descriptor; use {', '.join(DESCRIPTORS)}")
-        given = {name: term(name, value) for name, value in values.items() if value is not None}
+        if unknown := set(values) - set(self.lexicon.findings):
+            raise InputError(f"{', '.join(sorted(unknown))} is not a descriptor; use {', '.join(self.lexicon.options)}")
+        given = {name: term(name, value, self.lexicon) for name, value in values.items() if value is not None}
         new = {name: value for name, value in given.items() if value != self.values.get(name)}
         corrected = tuple(dict.fromkeys([*self.corrected, *new]))
-        return replace(self, values=self.values | new, chances=self.chances | certain(new), corrected=corrected)
+        chances = self.chances | {name: {value: 1.0} for name, value in new.items()}
+        return replace(self, values=self.values | new, chances=chances, corrected=corrected)
 
     @cached_property
     def changes(self) -> list[dict[str, str]]:
         """Each change of a single descriptor that would alter the category."""
         return [
             {"descriptor": name, "value": value, "category": category}
-            for name, values in DESCRIPTORS.items()
+            for name, values in self.lexicon.options.items()
             for value in values
             if name in self.chances and value != self.values.get(name)
             if (category := self.correct(**{name: value}).category) and category != self.category
@@ -81,8 +79,8 @@ class Nodule(ABC):
 
     @property
     def text(self) -> str:
-        alternatives = text.alternatives(self.category, self.changes) if self.chances else ""
-        sentences = [text.appearance(self.descriptors, self.size_mm), self.verdict, alternatives]
+        alternatives = text.alternatives(self.category, self.changes, self.lexicon) if self.chances else ""
+        sentences = [text.appearance(self.descriptors, self.lexicon, self.size_mm), self.verdict, alternatives]
         return " ".join(filter(None, [*sentences, text.corrections(self.corrected)]))
 
     def to_dict(self) -> dict[str, Any]:
@@ -106,14 +104,11 @@ class SonolexNodule(Nodule):
 
     @cached_property
     def p_malignant(self) -> float | None:
-        if self.scale is None:
-            return None
-        probability = (1 + np.tanh((self.scale.described(self.descriptors) + self.rest) / 2)) / 2
-        return round(float(probability.clip(1e-4, 1 - 1e-4)), 4)
+        return self.scale.probability(self.descriptors, self.rest) if self.scale else None
 
     @property
     def category(self) -> str | None:
-        return None if self.p_malignant is None else risk.category_of(self.p_malignant, self.descriptors)
+        return None if self.p_malignant is None else risk.category_of(self.p_malignant, self.descriptors, self.lexicon)
 
     @property
     def contributions(self) -> dict[str, float]:
@@ -127,26 +122,9 @@ class SonolexNodule(Nodule):
     def verdict(self) -> str:
         if self.p_malignant is None or self.category is None:
             return ""
-        lifted_by = risk.suspicious(self.descriptors) if risk.band(self.p_malignant) == "3" else []
         sentences = [
-            text.grounds(self.category, self.p_malignant, self.descriptors, lifted_by),
-            text.reasons(self.descriptors, self.contributions | {text.REST: self.rest}),
+            text.grounds(self.category, self.p_malignant, self.descriptors, self.lexicon),
+            text.reasons(self.descriptors, self.contributions | {text.REST: self.rest}, self.lexicon),
             text.management(self.category),
         ]
         return " ".join(filter(None, sentences))
-
-
-class Assessment(NamedTuple):
-    """What a model makes of a picture."""
-
-    nodules: list[Nodule]  # in falling confidence
-    unfound: float | None = None  # the probability of malignancy if there are none
-    views: int = 1  # the panes that were assessed
-    other_panes: int = 0  # and those that are no B-mode scan
-
-    @property
-    def p_malignant(self) -> float | None:
-        """That of the most suspicious nodule."""
-        if not self.nodules:
-            return self.unfound
-        return max((nodule.p_malignant for nodule in self.nodules if nodule.p_malignant is not None), default=None)

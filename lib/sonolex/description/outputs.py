@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sonolex.description.html import render
-from sonolex.description.result import CSV_COLUMNS, Description
+from sonolex.description.result import Description
 from sonolex.description.spreadsheet import as_text
 from sonolex.errors import InputError
 from sonolex.files import replacing
@@ -64,11 +64,11 @@ class Output(ABC):
 
 class Table(Output):
     encoding = "utf-8-sig"  # the byte-order mark makes Excel read the file as UTF-8
-    signature = "\ufeff" + ",".join(CSV_COLUMNS) + "\r\n"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, columns: list[str]) -> None:
+        self.signature = "\ufeff" + ",".join(columns) + "\r\n"
         super().__init__(path)
-        self.writer = csv.DictWriter(self.text, CSV_COLUMNS, extrasaction="ignore")
+        self.writer = csv.DictWriter(self.text, columns, extrasaction="ignore")
         self.writer.writeheader()
 
     def _write(self, rows: list[dict[str, Any]]) -> None:

@@ -13,16 +13,22 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from sonolex.description import text
+from sonolex.description.assessment import Assessment
 from sonolex.description.html import render
-from sonolex.description.nodule import Assessment, Nodule
+from sonolex.description.loading import load_assessor
+from sonolex.description.nodule import Nodule
 from sonolex.errors import InputError
-from sonolex.lexicon import DESCRIPTORS, DISCLAIMER
-from sonolex.model.bundle import load_bundle
-from sonolex.scans.reading import Box, Scan, from_array, read_scan
+from sonolex.lexicon import DISCLAIMER, Lexicon
+from sonolex.scans.geometry import Box
+from sonolex.scans.reading import Scan, from_array, read_scan
 
-CSV_COLUMNS = ["image", "scan_p_malignant", "nodule", "left", "top", "right", "bottom", "width_mm", "height_mm"]
-CSV_COLUMNS += ["confidence", *DESCRIPTORS, "category", "p_malignant", "disagreement", "text"]
+PLACE = ["nodule", "left", "top", "right", "bottom", "width_mm", "height_mm"]
 _THREADS = ThreadpoolController()
+
+
+def csv_columns(lexicon: Lexicon) -> list[str]:
+    answer = ["category", "p_malignant", "disagreement", "text"]
+    return ["image", "scan_p_malignant", *PLACE, "confidence", *lexicon.options, *answer]
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ class Description:
         """A copy in which one nodule has these descriptors, such as `margin="spiculated"`, and all that follows."""
         if not 0 <= nodule < len(self.nodules):
             raise InputError(f"There is no nodule {nodule}: this scan has {len(self.nodules)}, counted from 0.")
-        nodules = [each.correct(**values) if i == nodule else each for i, each in enumerate(self.nodules)]
+        nodules = [found.correct(**values) if i == nodule else found for i, found in enumerate(self.nodules)]
         return replace(self, assessment=self.assessment._replace(nodules=nodules))
 
     def to_dict(self) -> dict[str, Any]:
@@ -76,7 +82,7 @@ class Description:
         return [
             scan
             | nodule.to_dict()
-            | dict(zip(CSV_COLUMNS[2:9], [number, *nodule.box, *(nodule.size_mm or [])], strict=False))
+            | dict(zip(PLACE, [number, *nodule.box, *(nodule.size_mm or [])], strict=False))
             | {"text": f"{nodule.text} {self.note}".strip()}
             for number, nodule in enumerate(self.nodules, start=1)
         ] or [scan | {"text": self.note}]
@@ -102,11 +108,15 @@ class Description:
 
 
 def describe(
-    path_or_array: str | Path | np.ndarray, model: str | Path | None = None, box: Sequence[float] | None = None
+    path_or_array: str | Path | np.ndarray,
+    model: str | Path | None = None,
+    box: Sequence[float] | None = None,
+    encoder: str | Path | None = None,
 ) -> Description:
     """Find and describe the nodules of a scan. For research only.
 
     `model` is a bundle's folder. With `box` (left, top, right, bottom), the nodule in it is described instead.
+    `encoder` is a folder with the pretrained encoder, for a machine that cannot fetch it.
     """
     if isinstance(path_or_array, np.ndarray):
         name, scan = "array", from_array(path_or_array)
@@ -115,14 +125,14 @@ def describe(
     height, width = scan.rgb.shape[:2]
     if box is not None and not (len(box) == 4 and 0 <= box[0] < box[2] <= width and 0 <= box[1] < box[3] <= height):
         raise InputError(f"{name}: the box {list(box)} is not left, top, right, bottom inside {width} × {height}")
-    loaded = load_bundle(model)
+    loaded = load_assessor(model, encoder)
     try:
         # NumPy's threads would spin on after each small product, and halve the speed of the encoder's.
         with _THREADS.limit(limits=1, user_api="blas"):
             assessment = loaded.assess(scan, None if box is None else _whole_pixels(box))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    return Description(name, assessment, loaded.phantoms, scan)
+    return Description(name, assessment, loaded.settings.trained_on.phantoms, scan)
 
 
 def _whole_pixels(box: Sequence[float]) -> Box:

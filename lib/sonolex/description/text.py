@@ -2,26 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from sonolex.lexicon import CATEGORIES, NO_SUGGESTIVITY
-from sonolex.model.risk import Values, band
+from sonolex.lexicon import CATEGORIES, NO_SUGGESTIVITY, Lexicon, Values
+from sonolex.model.risk import band
 
 PHANTOM_MODEL = "This model learnt only from generated phantoms, so its answers mean nothing for a real scan."
 REST = "rest of the image"
-_PHRASES = {
-    ("echogenicity", "complex"): "complex cystic and solid echo pattern",
-    ("orientation", "not parallel"): "non-parallel orientation",
-    ("posterior", "none"): "absence of posterior features",
-    ("posterior", "combined"): "combined posterior pattern",
-    ("halo", "present"): "echogenic halo",
-    ("halo", "absent"): "absence of a halo",
-}
-_PATTERNS = {"echogenicity": "{} echo pattern", "posterior": "posterior {}", "suggestivity": "suggestion of {}"}
-
-
-def phrase(name: str, value: str | None) -> str:
-    if value is None or value == NO_SUGGESTIVITY:
-        return f"lack of a clear {name}"
-    return _PHRASES.get((name, value)) or _PATTERNS.get(name, f"{{}} {name}").format(value)
+LEADING = ("shape", "echogenicity", "orientation", "margin")  # these open a report, and any others follow
 
 
 def _a(words: str) -> str:
@@ -59,20 +45,25 @@ def split_screen(views: int, other_panes: int) -> str:
     return " ".join([several] * (views > 1) + [others] * (other_panes > 0))
 
 
-def appearance(values: Values, size_mm: Sequence[float] | None = None) -> str:
-    echo = {"complex": "complex cystic and solid"}.get(values["echogenicity"] or "", values["echogenicity"])
-    first = _a(f"{', '.join(filter(None, [values['shape'], echo]))} nodule".strip())
-    first += f" of {size_mm[0]:.0f} × {size_mm[1]:.0f} mm" if size_mm else ""
-    first += f", {values['orientation']} to the skin" if values["orientation"] else ""
-    first += f", with {_a(phrase('margin', values['margin']))}" if values["margin"] else ""
-    behind = {"none": "no posterior features", "combined": "a combined posterior pattern", None: None}
+def _opening(values: Values, lexicon: Lexicon, size_mm: Sequence[float] | None) -> str:
+    shape, echo, orientation, margin = (values.get(name) for name in LEADING)
+    echo = echo and (lexicon.findings["echogenicity"].by_name[echo].shown or echo)
+    sentence = _a(f"{', '.join(filter(None, [shape, echo]))} nodule".strip())
+    sentence += f" of {size_mm[0]:.0f} × {size_mm[1]:.0f} mm" if size_mm else ""
+    sentence += f", {orientation} to the skin" if orientation else ""
+    sentence += f", with {_a(lexicon.phrase('margin', margin))}" if margin else ""
+    return f"A{sentence[1:]}."
+
+
+def appearance(values: Values, lexicon: Lexicon, size_mm: Sequence[float] | None) -> str:
+    sentences = [_opening(values, lexicon, size_mm)]
     signs = [
-        behind.get(values["posterior"], f"posterior {values['posterior']}"),
-        {"present": "an echogenic halo", "absent": "no halo", None: None}[values["halo"]],
+        descriptor.by_name[value].shown or lexicon.phrase(descriptor.name, value)
+        for descriptor in lexicon.descriptors
+        if descriptor.name not in LEADING and (value := values.get(descriptor.name))
     ]
-    sentences = [f"A{first[1:]}."]
-    if shown := [sign for sign in signs if sign]:
-        sentences.append(f"It shows {_listed(shown)}.")
+    if signs:
+        sentences.append(f"It shows {_listed(signs)}.")
     if (suggested := values.get("suggestivity")) and suggested != NO_SUGGESTIVITY:
         sentences.append(f"It suggests {_a(suggested).replace('an other', 'another')}.")
     return " ".join(sentences)
@@ -82,20 +73,21 @@ def named(category: str) -> str:
     return f"BI-RADS {category} ({CATEGORIES[category].assessment})"
 
 
-def grounds(category: str, probability: float, values: Values, lifted_by: Sequence[str]) -> str:
+def grounds(category: str, probability: float, values: Values, lexicon: Lexicon) -> str:
     """Why this category, for a model that reads it from the probability."""
     chance = f"{named(category)}: the probability of malignancy is {percent(probability)}"
-    if lifted_by:
-        signs = _listed([phrase(name, values[name]) for name in lifted_by])
+    if band(probability) == "3" and (lifted_by := lexicon.suspicious(values)):
+        signs = _listed([lexicon.phrase(name, values[name]) for name in lifted_by])
         return f"{chance}, but the {signs} {'lifts' if len(lifted_by) == 1 else 'lift'} category 3 to 4A."
     return f"{chance}, and the descriptors are those of a simple cyst." if category == "2" else f"{chance}."
 
 
-def reasons(values: Values, contributions: Mapping[str, float]) -> str:
+def reasons(values: Values, contributions: Mapping[str, float], lexicon: Lexicon) -> str:
     """The three that raise the suspicion most, and the three that lower it most."""
     strongest = sorted(contributions, key=lambda name: -abs(contributions[name]))
+    words = {name: name if name == REST else lexicon.phrase(name, values.get(name)) for name in strongest}
     clauses = [
-        f"{verb} by {_listed([f'the {name if name == REST else phrase(name, values.get(name))}' for name in names])}"
+        f"{verb} by {_listed([f'the {words[name]}' for name in names])}"
         for verb, sign in (("raised", 1), ("lowered", -1))
         if (names := [name for name in strongest if sign * contributions[name] >= 0.15][:3])
     ]
@@ -106,7 +98,7 @@ def management(category: str) -> str:
     return f"The category's usual management is {CATEGORIES[category].management}."
 
 
-def alternatives(category: str | None, changes: Sequence[Mapping[str, str]]) -> str:
+def alternatives(category: str | None, changes: Sequence[Mapping[str, str]], lexicon: Lexicon) -> str:
     """The single changes that would move the category furthest down and furthest up."""
     if category is None:
         return ""
@@ -116,7 +108,7 @@ def alternatives(category: str | None, changes: Sequence[Mapping[str, str]]) -> 
     lowest, highest = (pick(changes, key=lambda change: rank(change["category"])) for pick in (min, max))
     named = [lowest] * (rank(lowest["category"]) < rank(category))
     named += [highest] * (rank(highest["category"]) > rank(category))
-    clauses = [f"{c['category']} with {phrase(c['descriptor'], c['value'])}" for c in named]
+    clauses = [f"{c['category']} with {lexicon.phrase(c['descriptor'], c['value'])}" for c in named]
     return f"One change would alter it: it would be {', or '.join(clauses)}."
 
 

@@ -1,111 +1,85 @@
 """A bundle: a folder with a trained model's weights as safetensors and all else as JSON. Loading runs no code."""
 
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
-import torch
-from safetensors.torch import save_file
-from torch import Tensor
+import msgspec
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
 
 from sonolex.errors import InputError
 from sonolex.files import PACKAGE, check_format, check_ours, read_json, replacing, write_json
-from sonolex.lexicon import CATEGORIES, FINDINGS
-from sonolex.model.locator import Locator
-from sonolex.model.pipeline import SonolexModel
-from sonolex.model.readout import Readout
-from sonolex.model.risk import RiskModel
-from sonolex.study.carrilero.category import CategoryModel
-from sonolex.study.hardware import device
-from sonolex.study.networks.weights import load_strictly, read_weights
-from sonolex.study.ours.networks import BLOCKS, ENCODER, MaskHead, token_encoder
+from sonolex.lexicon import Lexicon
+from sonolex.model.runtime import Weights
 
-if TYPE_CHECKING:
-    from sonolex.study.carrilero.pipeline import FirstPaperModel
-
-FORMAT = 2
+FORMAT = 3
 SETTINGS, WEIGHTS = "bundle.json", "weights.safetensors"
 SHIPPED = PACKAGE / "bundle"
-LEXICON = {name: list(values) for name, values in {**FINDINGS, "category": CATEGORIES}.items()}
-TOKENS = {"hub": f"timm/{ENCODER}", "blocks": list(BLOCKS)}
 
 
-def save_bundle(folder: Path, settings: dict[str, Any], parts: dict[str, dict[str, Tensor]]) -> None:
-    check_ours(folder, SETTINGS)
-    tensors = {f"{part}.{name}": t.cpu().contiguous() for part, own in parts.items() for name, t in own.items()}
-    with replacing(folder) as partial:
-        write_json(partial / SETTINGS, {"format": FORMAT, **settings, "lexicon": LEXICON})
-        save_file(tensors, partial / WEIGHTS)
+@dataclass(frozen=True)
+class TrainedOn:
+    profile: str
+    phantoms: bool  # whether it learnt from nothing else
+    scans: dict[str, int]  # by source
 
 
-def locator_from(weights: dict[str, Tensor], preprocessing: dict[str, Any]) -> Locator:
-    heads = []
-    for name in ("finder", "outliner"):
-        heads.append(MaskHead().eval().to(device(), memory_format=torch.channels_last))  # type: ignore[call-overload]
-        load_strictly(heads[-1], weights, f"the {name}", f"{name}.")
-    return Locator(token_encoder(), heads[0], heads[1], **preprocessing)
+@dataclass(frozen=True)
+class BundleSettings:
+    """What each kind of model stores."""
+
+    model: str  # the kind
+    trained_on: TrainedOn
+    unfound: float  # the share of cancers among scans in which it finds nothing
+    lexicon: Lexicon
 
 
-def _sonolex(settings: dict[str, Any], weights: dict[str, Tensor]) -> SonolexModel:
-    if settings["encoder"] != TOKENS:
-        raise ValueError("it was made for another encoder")
-    arrays = {name.removeprefix("readout."): t.numpy() for name, t in weights.items() if name.startswith("readout.")}
-    return SonolexModel(
-        locator_from(weights, settings["preprocessing"]),
-        Readout(arrays),
-        gate=weights["gate.weights"].numpy(),
-        risk=settings["risk"] and RiskModel(**settings["risk"]),
-        threshold=settings["threshold"],
-        unfound=settings["unfound"],
-        phantoms=settings["trained_on"]["phantoms"],
-    )
+Kind = TypeVar("Kind", bound=BundleSettings)
 
 
-def _first_paper(settings: dict[str, Any], weights: dict[str, Tensor]) -> Any:
-    from sonolex.study.carrilero.models import MODELS, Network
-    from sonolex.study.carrilero.pipeline import FirstPaperModel, yolo
-
-    detector, net = yolo.build(settings["detector"]["backbone"]), Network(MODELS["attention"])
-    load_strictly(detector, weights, "the detector", "detector.")
-    if settings["encoder"] == "own":
-        load_strictly(net, weights, "the attention model", "attention.")
-    else:
-        net.encoder.load_pretrained()
-        load_strictly(net.head, weights, "the attention model", "attention.head.")
-    return FirstPaperModel(
-        detector.to(device()).eval(),
-        settings["detector"]["size"],
-        settings["detector"]["threshold"],
-        net.to(device(), memory_format=torch.channels_last).eval(),  # type: ignore[call-overload]
-        settings["crop_size"],
-        settings["learnt"],
-        category=settings["category"] and CategoryModel(**settings["category"]),
-        unfound=settings["unfound"],
-        phantoms=settings["trained_on"]["phantoms"],
-        gatekeeper=load_bundle(),  # type: ignore[arg-type]
-    )
-
-
-def load_bundle(folder: str | Path | None = None) -> "SonolexModel | FirstPaperModel":
-    """The model in a bundle, by default the shipped one. It stays in memory until its files change."""
-    folder = Path(folder or SHIPPED).resolve()
-    if not all((folder / name).is_file() for name in (SETTINGS, WEIGHTS)):
-        raise InputError(f"{folder} is not a bundle: it needs {SETTINGS} and {WEIGHTS}.")
-    return _load(folder, tuple((folder / name).stat().st_mtime_ns for name in (SETTINGS, WEIGHTS)))
-
-
-@lru_cache(maxsize=3)
-def _load(folder: Path, _modified: tuple[int, ...]) -> Any:
+@contextmanager
+def reporting_damage(folder: Path) -> Iterator[None]:
     try:
-        settings = read_json(folder / SETTINGS)
-        check_format(settings["format"], FORMAT, folder)
-        if settings["lexicon"] != LEXICON:
-            raise ValueError("it was made for another lexicon")
-        weights = read_weights(folder / WEIGHTS)
-        if settings["format"] == 1:
-            from sonolex.model.migration import from_format_1
-
-            settings = from_format_1(settings, weights)
-        return {"sonolex": _sonolex, "first-paper": _first_paper}[settings["model"]](settings, weights)
-    except (KeyError, TypeError, ValueError) as error:
+        yield
+    except (KeyError, TypeError, ValueError, SafetensorError, msgspec.ValidationError) as error:
         raise InputError(f"{folder} is a damaged bundle ({type(error).__name__}: {error}).") from error
+
+
+@dataclass
+class Bundle:
+    folder: Path
+    stored: dict[str, Any]  # the JSON, in today's format
+    weights: Weights
+
+    def settings(self, kind: type[Kind]) -> Kind:
+        with reporting_damage(self.folder):
+            return msgspec.convert(self.stored, kind)
+
+
+def read_arrays(file: Path) -> dict[str, np.ndarray]:
+    """Read and not mapped, for Windows cannot rename or replace a folder while a file in it is mapped."""
+    return safetensors.numpy.load(file.read_bytes())
+
+
+def read_bundle(folder: Path) -> Bundle:
+    with reporting_damage(folder):
+        stored = read_json(folder / SETTINGS)
+        check_format(stored["format"], FORMAT, folder)
+        weights = read_arrays(folder / WEIGHTS)
+        if stored["format"] < FORMAT:
+            from sonolex.model.migration import migrate  # only old bundles wait for SciPy
+
+            stored = migrate(stored, weights)
+    return Bundle(folder, stored, weights)
+
+
+def save_bundle(folder: Path, settings: BundleSettings, weights: Weights) -> None:
+    check_ours(folder, SETTINGS)
+    with replacing(folder) as partial:
+        write_json(partial / SETTINGS, {"format": FORMAT, **asdict(settings)})
+        arrays = {name: np.asarray(array, order="C") for name, array in weights.items()}
+        (partial / WEIGHTS).write_bytes(safetensors.numpy.save(arrays))

@@ -1,18 +1,25 @@
 """From pixels to outlined, measured nodules: one pass over the scan, then a zoomed pass on each candidate."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 
+from sonolex.model.encoder import load_encoder, mask_size
 from sonolex.model.measures import Features, largest_part, likely, measure, solid
+from sonolex.model.runtime import GRAPHS, Graph, Weights, part
 from sonolex.scans.framing import Window, resize, working_copy
-from sonolex.scans.reading import Box, Pane, box_of
-from sonolex.study.hardware import autocast
-from sonolex.study.ours.networks import MaskHead, TokenEncoder, head_inputs, mask_size
+from sonolex.scans.geometry import Box, Pane, box_of
 
 MOST_CANDIDATES = 4
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    scan_size: int
+    zoom_size: int
+    mirror: bool  # whether each pass is averaged with that of the mirror image
 
 
 @dataclass
@@ -22,9 +29,13 @@ class Candidate:
     features: Features
     pane: Pane
 
+    @property
+    def box(self) -> list[int]:
+        return [*self.outline.min(0).tolist(), *(self.outline.max(0) + 1).tolist()]
+
 
 @dataclass
-class Look:
+class FirstPass:
     """The first pass over one pane of a scan."""
 
     pane: Pane
@@ -50,59 +61,61 @@ class Look:
         return [labels == i + 1 for i in np.argsort(-areas, kind="stable")[:most] if areas[i] >= 0.05 * areas.max()]
 
 
-@torch.inference_mode()
-def mask_chances(head: MaskHead, tokens: np.ndarray, pictures: np.ndarray) -> np.ndarray:
-    with autocast():
-        return head(*head_inputs(tokens, pictures)).sigmoid().cpu().numpy()
-
-
 @dataclass
 class Locator:
-    encoder: TokenEncoder
-    finder: MaskHead
-    outliner: MaskHead
-    scan_size: int
-    zoom_size: int
-    mirror: bool  # whether each pass is averaged with that of the mirror image
+    encoder: Graph
+    finder: Graph
+    outliner: Graph
+    preprocessing: Preprocessing
 
-    def _segment(self, head: MaskHead, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        pictures, side = np.stack([picture, picture[:, ::-1]][: 1 + self.mirror]), mask_size(len(picture))
+    @classmethod
+    def load(cls, weights: Weights, preprocessing: Preprocessing, encoder: Path) -> "Locator":
+        """From the weights of both heads, and the encoder's file."""
+        finder, outliner = (
+            Graph(GRAPHS / "mask-head.onnx", part(weights, name), f"the {name}") for name in ("finder", "outliner")
+        )
+        return cls(load_encoder(encoder), finder, outliner, preprocessing)
+
+    def _segment(self, head: Graph, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A square picture's tokens, and each pixel's chance of lying in a nodule."""
+        pictures = np.stack([picture, picture[:, ::-1]] if self.preprocessing.mirror else [picture])
+        side = mask_size(len(picture))
         tokens = self.encoder(pictures)
-        chances = mask_chances(head, tokens, np.stack([resize(each, side, side) for each in pictures]))
-        if self.mirror:
+        chances = head(tokens, np.stack([resize(shown, side, side) for shown in pictures]))
+        if self.preprocessing.mirror:
             return (tokens[0].astype(np.float32) + tokens[1, :, ::-1]) / 2, (chances[0] + chances[1, :, ::-1]) / 2
         return tokens[0].astype(np.float32), chances[0]
 
-    def look(self, grey: np.ndarray, pane: Pane) -> Look:
-        working = working_copy(grey, pane)
-        tokens, chances = self._segment(self.finder, resize(working, self.scan_size, self.scan_size))
-        return Look(pane, working, tokens, resize(chances, *working.shape[::-1]))
+    def first_pass(self, grey: np.ndarray, pane: Pane) -> FirstPass:
+        working, size = working_copy(grey, pane), self.preprocessing.scan_size
+        tokens, chances = self._segment(self.finder, resize(working, size, size))
+        return FirstPass(pane, working, tokens, resize(chances, *working.shape[::-1]))
 
-    def _zoom(self, look: Look, box: Box, first: np.ndarray, confine: bool = False) -> Candidate:
+    def _zoom(self, view: FirstPass, box: Box, first: np.ndarray, confine: bool = False) -> Candidate:
         """Outline and measure what `first`, a map of chances over the working copy, points at."""
-        window = Window.around(box, look.grey.shape)
-        tokens, chances = self._segment(self.outliner, window.cut(look.grey, self.zoom_size))
+        window = Window.around(box, view.grey.shape)
+        tokens, chances = self._segment(self.outliner, window.cut(view.grey, self.preprocessing.zoom_size))
         second, first = resize(chances, window.side, window.side), window.cut(first, window.side)
         both = (second + 1e-6) * first if confine else (second + first) / 2
         mask = solid(both)
-        features = measure(look.grey, window, chances, tokens, look.tokens)
-        return Candidate(look.outline(mask, window[:2]), float(both[mask].mean()), features, look.pane)
+        features = measure(view.grey, window, chances, tokens, view.tokens)
+        return Candidate(view.outline(mask, window[:2]), float(both[mask].mean()), features, view.pane)
 
-    def in_box(self, look: Look, box: np.ndarray) -> Candidate:
+    def in_box(self, view: FirstPass, box: np.ndarray) -> Candidate:
         """The nodule in a reader's own box, given in the file's pixels."""
-        size = np.array(look.grey.shape[::-1])
-        corners = (box.reshape(2, 2) - look.pane.box[:2]) / look.scale
+        size = np.array(view.grey.shape[::-1])
+        corners = (box.reshape(2, 2) - view.pane.box[:2]) / view.scale
         left, top = low = corners[0].clip(0, size - 1).astype(int)
         right, bottom = np.ceil(corners[1]).clip(low + 1, size).astype(int)
-        inside = np.zeros(look.grey.shape, np.float32)
+        inside = np.zeros(view.grey.shape, np.float32)
         inside[top:bottom, left:right] = 1
-        return self._zoom(look, (left, top, right, bottom), inside, confine=True)
+        return self._zoom(view, (left, top, right, bottom), inside, confine=True)
 
-    def candidates(self, look: Look) -> list[Candidate]:
+    def candidates(self, view: FirstPass) -> list[Candidate]:
         """In falling confidence, without those whose centre lies in a likelier one."""
-        regions, kept = look.regions(), list[Candidate]()
+        regions, kept = view.regions(), list[Candidate]()
         anywhere = np.logical_or.reduce(regions)
-        found = [self._zoom(look, box_of(region), look.chances * (region | ~anywhere)) for region in regions]
+        found = [self._zoom(view, box_of(region), view.chances * (region | ~anywhere)) for region in regions]
         for candidate in sorted(found, key=lambda candidate: -candidate.confidence):
             centre = candidate.outline.mean(0).tolist()
             if all(cv2.pointPolygonTest(other.outline, centre, False) < 0 for other in kept):

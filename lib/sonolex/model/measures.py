@@ -1,10 +1,12 @@
 """What the describer reads of an outlined nodule: tokens pooled by region, geometry, and echo."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 from sonolex.scans.framing import Window, resize
-from sonolex.scans.reading import box_of
+from sonolex.scans.geometry import box_of
 
 SIZE = 128  # of the zoom that is measured
 REGIONS = ("inside", "rim", "around", "behind")
@@ -15,7 +17,15 @@ MEASURES = [
     *("near column", "near column, bright", "far column"),
 ]
 
-Features = dict[str, np.ndarray]
+
+class Features(NamedTuple):
+    zoom: np.ndarray  # the zoom's mean token in each of REGIONS, and in all of it
+    scan: np.ndarray  # the whole scan's mean token in each of REGIONS
+    measures: np.ndarray  # in the order of MEASURES
+
+    @property
+    def tokens(self) -> np.ndarray:
+        return np.concatenate([self.zoom.ravel(), self.scan.ravel()])
 
 
 def largest_part(mask: np.ndarray) -> np.ndarray:
@@ -130,8 +140,8 @@ def measure(
     box = np.array(box_of(mask)) * window.side / SIZE + [window.left, window.top] * 2
     measures = _geometry(mask, chances, across * down) | _echo(window.cut(grey, SIZE), zones, grey)
     measures |= _posterior(grey, box)
-    return {
-        "zoom": _pool(zoom_tokens, [*regions, valid]),
-        "scan": _pool(scan_tokens, in_scan),
-        "measures": np.array([measures[name] for name in MEASURES], np.float32),
-    }
+    return Features(
+        zoom=_pool(zoom_tokens, [*regions, valid]),
+        scan=_pool(scan_tokens, in_scan),
+        measures=np.array([measures[name] for name in MEASURES], np.float32),
+    )

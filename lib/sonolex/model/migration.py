@@ -7,30 +7,54 @@ from typing import Any
 
 import numpy as np
 
-from sonolex.lexicon import CATEGORIES, DESCRIPTORS
+from sonolex.lexicon import CATEGORIES, LEXICON, Lexicon
 from sonolex.model.risk import RiskModel
-from sonolex.study.carrilero.category import TERMS, CategoryModel, certain
-from sonolex.study.ours.risk import fit_weights
+from sonolex.model.risk_weights import fit_weights
 
 ASSUMED_UNFOUND = 0.05  # format 1 did not record how many of the scans without a find are cancers
 CASES = 250  # how many nodules an ordinal model's answers count as
 
 
-def _weights_like(ordinal: CategoryModel) -> RiskModel:
+def _lexicon(names: Mapping[str, list[str]]) -> Lexicon:
+    """Before format 3 a bundle stored only the names of the values, and the library knew the rest."""
+    records = {
+        name: replace(record, values=tuple(record.by_name[value] for value in values))
+        for name, values in names.items()
+        if name != "category"
+        for record in [LEXICON.findings[name]]
+    }
+    suggestivity = records.pop("suggestivity")
+    return Lexicon(tuple(records.values()), suggestivity)
+
+
+def _weights_like(ordinal: Mapping[str, Any], lexicon: Lexicon) -> RiskModel:
     """The scale that comes closest to an ordinal model's categories, over every combination of descriptors."""
-    cases = [dict(zip(DESCRIPTORS, values, strict=True)) for values in product(*DESCRIPTORS.values())]
-    shares = dict(zip(TERMS, ordinal.typical, strict=True))
-    counts = np.array([np.prod([shares[term] + 0.01 for term in case.items()]) for case in cases])
-    likelihoods = np.array([CATEGORIES[ordinal.ranked(certain(case))[0]].likelihood for case in cases])
-    return fit_weights(cases, likelihoods, CASES * counts / counts.sum())
+    cases = [dict(zip(lexicon.options, values, strict=True)) for values in product(*lexicon.options.values())]
+    typical = dict(zip(lexicon.terms, ordinal["typical"], strict=True))
+    counts = np.array([np.prod([typical[term] + 0.01 for term in case.items()]) for case in cases])
+    unusual = [
+        [(case[name] == value) - share if name in case else 0 for (name, value), share in typical.items()]
+        for case in cases
+    ]
+    scores = np.array(unusual) @ np.transpose(ordinal["weights"]) + ordinal["intercepts"]
+    likelihoods = np.array([CATEGORIES[name].likelihood for name in ordinal["categories"]])[scores.argmax(1)]
+    return fit_weights(cases, likelihoods, counts=CASES * counts / counts.sum(), lexicon=lexicon)
 
 
-def from_format_1(settings: dict[str, Any], weights: Mapping[str, Any]) -> dict[str, Any]:
-    """Our model had a category apart from its probability. The probability stays, and the category now follows it."""
-    settings = settings | {"unfound": ASSUMED_UNFOUND}
-    if settings["model"] != "sonolex":
-        return settings
-    risk = _weights_like(CategoryModel(**settings["category"])) if settings["category"] else None
-    if "readout.malignant weights" in weights:
-        risk = replace(risk or RiskModel(0.0, {}), from_descriptors=0.0, from_pixels=1.0)
-    return settings | {"risk": risk and asdict(risk)}
+def _one_scale(stored: Mapping[str, Any], weights: Mapping[str, Any], lexicon: Lexicon) -> RiskModel | None:
+    """At format 1 our model had a category apart from its probability. That stays, and the category now follows it."""
+    risk = _weights_like(stored["category"], lexicon) if stored["category"] else None
+    if "readout.malignant weights" not in weights:
+        return risk
+    return replace(risk or RiskModel(0.0, {}), from_descriptors=0.0, from_pixels=1.0)
+
+
+def migrate(stored: dict[str, Any], weights: Mapping[str, Any]) -> dict[str, Any]:
+    lexicon = _lexicon(stored["lexicon"])
+    settings = {"unfound": ASSUMED_UNFOUND} | stored | {"lexicon": asdict(lexicon)}
+    if stored["model"] == "first-paper" and stored["category"]:
+        settings["category"] = stored["category"] | {"terms": lexicon.terms}
+    if stored["model"] == "sonolex" and stored["format"] == 1:
+        risk = _one_scale(stored, weights, lexicon)
+        settings["risk"] = risk and asdict(risk)
+    return settings

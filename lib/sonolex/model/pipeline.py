@@ -1,78 +1,71 @@
-"""Our model from end to end: a scan's pixels in, described nodules out."""
+"""Our model's parts together: from a scan's pixels to the candidates that pass as nodules."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
-import numpy as np
-
-from sonolex.description.nodule import Assessment, Nodule, SonolexNodule
-from sonolex.lexicon import DESCRIPTORS
-from sonolex.model.locator import Candidate, Locator, Look
+from sonolex.errors import InputError
+from sonolex.model.bundle import Bundle, BundleSettings, reporting_damage
+from sonolex.model.encoder import BLOCKS, REPOSITORY
+from sonolex.model.gate import Gate
+from sonolex.model.locator import Candidate, FirstPass, Locator, Preprocessing
 from sonolex.model.readout import Readout
 from sonolex.model.risk import RiskModel
-from sonolex.scans.overlays import coloured
-from sonolex.scans.panes import check_box, find_panes, pane_around
-from sonolex.scans.reading import Box, Scan, inside
-from sonolex.study.carrilero.rules import without_round_orientation
+from sonolex.model.runtime import part
+from sonolex.scans.geometry import Box, pane_around
+from sonolex.scans.panes import check_box, find_panes
+from sonolex.scans.reading import Scan
 
 FURTHER = 0.8  # the least confidence for a second or later nodule of a view
-SMALLEST = 48  # pixels a side, below which a picture cannot hold a scan
-COLOURED = 0.4  # share of coloured tissue from which a picture is a photograph or an elastogram
+
+
+@dataclass(frozen=True)
+class EncoderName:
+    hub: str = REPOSITORY
+    blocks: tuple[int, ...] = BLOCKS
+
+
+@dataclass(frozen=True)
+class SonolexSettings(BundleSettings):
+    model: Literal["sonolex"]
+    encoder: EncoderName
+    preprocessing: Preprocessing
+    threshold: float  # the least confidence of a nodule
+    risk: RiskModel | None  # None if there was neither pathology nor a category to learn from
 
 
 @dataclass
-class SonolexModel:
+class Pipeline:
+    settings: SonolexSettings
     locator: Locator
     readout: Readout
-    gate: np.ndarray  # weights and bias on a picture's mean token, positive for a B-mode scan
-    risk: RiskModel | None
-    threshold: float
-    unfound: float  # the share of cancers among scans in which it finds nothing
-    phantoms: bool  # whether it learnt from nothing else
+    gate: Gate
 
-    def is_b_mode(self, scan: Scan, look: Look) -> bool:
-        tissue = inside(scan.rgb, look.pane.box)
-        step = max(min(tissue.shape[:2]) // 128, 1)
-        colour = coloured(np.ascontiguousarray(tissue[::step, ::step])).mean()
-        if min(look.grey.shape) < SMALLEST or look.grey[::4, ::4].std() < 2 or colour > COLOURED:
-            return False
-        return bool(look.tokens.mean((0, 1)) @ self.gate[:-1] + self.gate[-1] > 0)
+    @classmethod
+    def load(cls, bundle: Bundle, encoder: Path) -> "Pipeline":
+        settings = bundle.settings(SonolexSettings)
+        if settings.encoder != EncoderName():
+            raise InputError(f"{bundle.folder} was made for another encoder, {settings.encoder.hub}.")
+        with reporting_damage(bundle.folder):
+            readout = Readout.from_arrays(part(bundle.weights, "readout"), settings.lexicon)
+            gate = Gate(bundle.weights["gate.weights"])
+        return cls(settings, Locator.load(bundle.weights, settings.preprocessing, encoder), readout, gate)
 
-    def views(self, scan: Scan, box: Box | None = None) -> tuple[list[Look], int]:
+    def first_passes(self, scan: Scan) -> list[FirstPass]:
+        return [] if scan.other_kind else [self.locator.first_pass(scan.grey, pane) for pane in find_panes(scan)]
+
+    def views(self, scan: Scan, box: Box | None = None) -> tuple[list[FirstPass], int]:
         """The first pass over each B-mode pane, or over the one with a reader's box, and the number of other panes."""
-        panes = [] if scan.other_kind else find_panes(scan)
-        looks = [self.locator.look(scan.grey, pane) for pane in panes]
-        views = [look for look in looks if self.is_b_mode(scan, look)]
+        passes = self.first_passes(scan)
+        views = [view for view in passes if self.gate.passes(scan, view)]
         if box is None or not views:
-            return views, len(panes) - len(views)
+            return views, len(passes) - len(views)
         check_box(box, pane := pane_around(box, [view.pane for view in views]), scan.grey)
         return [view for view in views if view.pane == pane], 0
 
-    def nodule(self, candidate: Candidate) -> Nodule:
-        reading = self.readout.read(self.readout.evidence(candidate.features))
-        box = [*candidate.outline.min(0).tolist(), *(candidate.outline.max(0) + 1).tolist()]
-        printed = without_round_orientation(reading.values)
-        return SonolexNodule(
-            box,
-            candidate.outline.tolist(),
-            candidate.confidence,
-            dict(reading.values),
-            {name: dict(zip(DESCRIPTORS[name], p.tolist(), strict=True)) for name, p in reading.chances.items()},
-            scale=self.risk,
-            rest=self.risk.rest(printed, reading.log_odds or 0) if self.risk else 0,
-            size_mm=candidate.pane.size_mm(box),
-        )
-
-    def report(self, views: list[list[Candidate]], other_panes: int = 0) -> Assessment:
-        """The candidates that pass as nodules, from each view's in falling confidence."""
-        further, nodules = max(self.threshold, FURTHER), list[Nodule]()
-        for best, *others in views:
-            if best.confidence >= self.threshold:
-                nodules += map(self.nodule, [best, *(other for other in others if other.confidence >= further)])
-        unfound = self.unfound if views and self.risk else None
-        return Assessment(sorted(nodules, key=lambda nodule: -nodule.confidence), unfound, len(views), other_panes)
-
-    def assess(self, scan: Scan, box: Box | None = None) -> Assessment:
-        views, other_panes = self.views(scan, box)
-        if box and views:
-            return Assessment([self.nodule(self.locator.in_box(views[0], np.array(box, float)))])
-        return self.report([self.locator.candidates(view) for view in views], other_panes)
+    def reported(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Those that pass as nodules, of one view's candidates in falling confidence."""
+        best, *others = candidates
+        if best.confidence < self.settings.threshold:
+            return []
+        return [best, *(other for other in others if other.confidence >= max(self.settings.threshold, FURTHER))]

@@ -4,59 +4,88 @@ Pooled tokens give a score for each value. Each output then reads its own scores
 few measures that a radiologist would look at for it.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sonolex.lexicon import DESCRIPTORS
+from sonolex.lexicon import Lexicon
 from sonolex.model.measures import Features
 
-SCORES: list[Any] = [
-    *((name, value) for name, values in DESCRIPTORS.items() for value in values),
-    "category",
-    "malignant",
-]
+MALIGNANT = "malignant"
 
 
-def flatten(features: Features) -> tuple[np.ndarray, np.ndarray]:
-    return np.concatenate([features["zoom"].ravel(), features["scan"].ravel()]), features["measures"]
+class Scaler(NamedTuple):
+    mean: np.ndarray
+    spread: np.ndarray
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return ((values - self.mean) / self.spread).clip(-4, 4)
 
 
-def standardise(values: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    return ((values - mean) / spread).clip(-4, 4)
+class Output(NamedTuple):
+    """The second step for one descriptor, or for malignancy: a row for each of its values."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+    shares: np.ndarray  # of the training nodules
 
 
 class Reading(NamedTuple):
     """Of the outputs that had labels to learn from."""
 
     values: dict[str, str]
-    chances: dict[str, np.ndarray]
+    chances: dict[str, dict[str, float]]
     log_odds: float | None  # of malignancy, from the pixels alone
 
 
 @dataclass
 class Readout:
-    arrays: dict[str, np.ndarray]
+    lexicon: Lexicon
+    tokens: Scaler
+    measures: Scaler
+    score_weights: np.ndarray
+    score_bias: np.ndarray
+    outputs: dict[str, Output]
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], lexicon: Lexicon) -> "Readout":
+        learnt = [name for name in (*lexicon.options, MALIGNANT) if f"{name} weights" in arrays]
+        return cls(
+            lexicon,
+            tokens=Scaler(arrays["token mean"], arrays["token spread"]),
+            measures=Scaler(arrays["measure mean"], arrays["measure spread"]),
+            score_weights=arrays["score weights"],
+            score_bias=arrays["score bias"],
+            outputs={name: Output(*(arrays[f"{name} {field}"] for field in Output._fields)) for name in learnt},
+        )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        records: dict[str, Scaler | Output] = {"token": self.tokens, "measure": self.measures, **self.outputs}
+        arrays = {f"{name} {key}": array for name, record in records.items() for key, array in record._asdict().items()}
+        return arrays | {"score weights": self.score_weights, "score bias": self.score_bias}
 
     def evidence(self, features: Features) -> np.ndarray:
         """The scores, followed by the standardised measures."""
-        a, (tokens, measures) = self.arrays, flatten(features)
-        scores = standardise(tokens, a["token mean"], a["token spread"]) @ a["score weights"] + a["score bias"]
-        return np.concatenate([scores, standardise(measures, a["measure mean"], a["measure spread"])])
+        scores = self.tokens(features.tokens) @ self.score_weights + self.score_bias
+        return np.concatenate([scores, self.measures(features.measures)])
 
     def read(self, evidence: np.ndarray) -> Reading:
-        learnt = [name for name in (*DESCRIPTORS, "malignant") if f"{name} weights" in self.arrays]
-        logits = {name: self.arrays[f"{name} weights"] @ evidence + self.arrays[f"{name} bias"] for name in learnt}
-        log_odds = float(np.diff(logits.pop("malignant"))[0]) if "malignant" in logits else None
-        odds = {name: np.exp(each - each.max()) for name, each in logits.items()}
-        chances = {name: each / each.sum() for name, each in odds.items()}
-        return Reading({name: self.decide(name, each) for name, each in chances.items()}, chances, log_odds)
+        logits = {name: output.weights @ evidence + output.bias for name, output in self.outputs.items()}
+        log_odds = float(np.diff(logits.pop(MALIGNANT))[0]) if MALIGNANT in logits else None
+        reading = Reading({}, {}, log_odds)
+        for name, own in logits.items():
+            odds, options = np.exp(own - own.max()), self.lexicon.options[name]
+            chances = odds / odds.sum()
+            reading.values[name] = options[self._decide(name, chances)]
+            reading.chances[name] = dict(zip(options, chances.tolist(), strict=True))
+        return reading
 
-    def decide(self, name: str, chances: np.ndarray) -> str:
+    def _decide(self, name: str, chances: np.ndarray) -> int:
         """The value to report. Rare values get a lower bar, or they would never be named."""
-        shares = self.arrays[f"{name} shares"].clip(1e-3, 1 - 1e-3)
+        shares = self.outputs[name].shares.clip(1e-3, 1 - 1e-3)
         merit = chances / np.sqrt(shares)
         if name == "margin":  # first circumscribed or not, then which kind
             merit[0] = np.inf if merit[0] >= (1 - chances[0]) / np.sqrt(1 - shares[0]) else 0
-        return DESCRIPTORS[name][merit.argmax()]
+        return int(merit.argmax())

@@ -1,11 +1,9 @@
 """Our model's one scale, the log-odds of malignancy, and the category that BI-RADS gives each part of it."""
 
-from collections.abc import Mapping
+import math
 from dataclasses import dataclass
 
-from sonolex.lexicon import CATEGORIES, SIMPLE_CYST, SUSPICION
-
-Values = Mapping[str, str | None]  # by descriptor, as printed
+from sonolex.lexicon import CATEGORIES, Lexicon, Values
 
 
 @dataclass(frozen=True)
@@ -29,11 +27,14 @@ class RiskModel:
         """The log-odds from the descriptors alone."""
         return self.base + sum(self.contributions(values).values())
 
-    def rest(self, values: Values, pixel_log_odds: float) -> float:
+    def probability(self, values: Values, rest: float) -> float:
+        return round(min(max((1 + math.tanh((self.described(values) + rest) / 2)) / 2, 1e-4), 1 - 1e-4), 4)
+
+    def rest(self, values: Values, pixel_log_odds: float, lexicon: Lexicon) -> float:
         """What the pixels add to the descriptors that the model gave them."""
         described = self.described(values)
         calibrated = self.from_descriptors * described + self.from_pixels * pixel_log_odds + self.offset
-        return calibrated + self.simple_cyst * is_simple_cyst(values) - described
+        return calibrated + self.simple_cyst * lexicon.is_simple_cyst(values) - described
 
 
 def band(probability: float) -> str:
@@ -41,18 +42,9 @@ def band(probability: float) -> str:
     return next(name for name, category in CATEGORIES.items() if name != "2" and probability <= category.ceiling)
 
 
-def suspicious(values: Values) -> list[str]:
-    """The descriptors that rule out "probably benign"."""
-    return [name for name, ranks in SUSPICION.items() if ranks.get(values.get(name) or "", 0) > 0]
-
-
-def is_simple_cyst(values: Values) -> bool:
-    return SIMPLE_CYST.items() <= values.items() and not suspicious(values)
-
-
-def category_of(probability: float, values: Values) -> str:
+def category_of(probability: float, values: Values, lexicon: Lexicon) -> str:
     if band(probability) != "3":
         return band(probability)
-    if suspicious(values):
+    if lexicon.suspicious(values):
         return "4A"
-    return "2" if is_simple_cyst(values) else "3"
+    return "2" if lexicon.is_simple_cyst(values) else "3"

@@ -9,18 +9,8 @@ from pydicom.encaps import get_frame
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_windowing, get_decoder
 
 from sonolex.errors import InputError
-from sonolex.scans.reading import (
-    STILL_WANTED,
-    Box,
-    Pane,
-    Scan,
-    as_rgb,
-    box_area,
-    check_size,
-    eight_bits,
-    from_array,
-    share_within,
-)
+from sonolex.scans.geometry import Box, Pane, box_area, share_within
+from sonolex.scans.reading import STILL_WANTED, Scan, as_rgb, check_size, eight_bits, from_array
 
 # Converters write these for any picture, so only the pixels can tell what it is.
 UNSPECIFIC_MODALITIES = ("", "OT", "SC")

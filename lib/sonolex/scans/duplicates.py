@@ -1,6 +1,6 @@
 """Find copies of a scan, however zoomed, cropped, rotated or flipped, and other frames of the same nodule.
 
-One nearest-neighbour index over all SIFT descriptors proposes pairs. RANSAC aligns each pair, and the aligned
+A nearest-neighbour index over the SIFT descriptors proposes pairs. RANSAC aligns each pair, and the aligned
 tissue decides: burnt-in text can align two unrelated scans, but cannot make their tissue agree.
 """
 
@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from sonolex.scans.reading import read_scan
-from sonolex.study.cohort.table import each
+from sonolex.threads import map_in_threads
 
 SIDE = 400  # scans are compared at this mean side
 KEYPOINTS = 500
 NEIGHBOURS = 6
-PARTNERS = 10  # most pairs that one scan proposes, which keeps the work linear
+PARTNERS = 10  # most pairs that one scan proposes from one index
+INDEXED = 2500  # most scans in one index, which then takes about 1.6 GiB
 COPY = 0.3  # correlation of aligned tissue from which two scans are copies
 SAME_NODULE = 0.04  # and from which they are frames of one nodule
 # A mirror reverses the rows of SIFT's 4 × 4 grid and the sense of its 8 directions.
@@ -31,6 +31,20 @@ class Sketch(NamedTuple):
     grey: np.ndarray
     points: np.ndarray
     descriptors: np.ndarray
+
+
+Pair = tuple[int, int, bool]  # two scans by their position, and whether one is flipped
+
+
+class Match(NamedTuple):
+    """Two scans, by their position, that are copies or frames of one nodule."""
+
+    first: int
+    second: int
+    flipped: bool
+    inliers: int
+    similarity: float
+    is_copy: bool
 
 
 def sketch(path: Path | str) -> Sketch:
@@ -94,40 +108,48 @@ def _similarity(first: Sketch, second: Sketch, flipped: bool) -> tuple[int, floa
     return inliers, float((a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum() + 1e-9))
 
 
-def _propose(sketches: list[Sketch]) -> list[tuple[int, int, bool]]:
-    """Pairs of scans, flipped or not, that share several near-identical descriptors."""
+def _search(sketches: list[Sketch], start: int) -> set[Pair]:
+    """Index the scans from `start` on, as many as fit, and look up those and all later ones."""
+    indexed = sketches[start : start + INDEXED]
+    owner = start + np.repeat(np.arange(len(indexed)), [len(s.points) for s in indexed])
+    if len(owner) <= NEIGHBOURS:
+        return set()
+    cv2.setRNGSeed(0)
+    descriptors = np.concatenate([s.descriptors for s in indexed], dtype=np.float32)
+    index = cv2.flann_Index(descriptors, {"algorithm": 1, "trees": 4})
+
+    def partners(i: int) -> list[Pair]:
+        own, found = sketches[i].descriptors.astype(np.float32), []
+        for flipped, queries in ((False, own), (True, own[:, MIRROR])) if len(own) else ():
+            nearest, distances = index.knnSearch(queries, NEIGHBOURS, params={"checks": 32})
+            others = owner[nearest[distances < 0.7 * distances[:, -1:]]]
+            scans, votes = np.unique(others[others != i], return_counts=True)
+            best = np.argsort(-votes, kind="stable")[:PARTNERS]
+            found += [(min(i, int(j)), max(i, int(j)), flipped) for j in scans[best[votes[best] >= 3]]]
+        return found
+
+    return {pair for found in map_in_threads(partners, range(start, len(sketches)), "Searching") for pair in found}
+
+
+def _propose(sketches: list[Sketch]) -> list[Pair]:
+    """Pairs of scans that share several near-identical descriptors."""
     seen: dict[int, int] = {}  # identical pixels need no keypoints
     pairs = {(seen.setdefault(hash(s.grey.tobytes()), i), i, False) for i, s in enumerate(sketches)}
-    owner = np.repeat(np.arange(len(sketches)), [len(s.points) for s in sketches])
-    if len(owner) > NEIGHBOURS:
-        descriptors = np.concatenate([s.descriptors for s in sketches], dtype=np.float32)
-        cv2.setRNGSeed(0)
-        index = cv2.flann_Index(descriptors, {"algorithm": 1, "trees": 4})
-
-        def partners(i: int) -> list[tuple[int, int, bool]]:
-            own, found = sketches[i].descriptors.astype(np.float32), []
-            for flipped, queries in ((False, own), (True, own[:, MIRROR])) if len(own) else ():
-                nearest, distances = index.knnSearch(queries, NEIGHBOURS, params={"checks": 32})
-                others = owner[nearest[distances < 0.7 * distances[:, -1:]]]
-                scans, votes = np.unique(others[others != i], return_counts=True)
-                best = np.argsort(-votes, kind="stable")[:PARTNERS]
-                found += [(min(i, int(j)), max(i, int(j)), flipped) for j in scans[best[votes[best] >= 3]]]
-            return found
-
-        pairs.update(pair for found in each(partners, range(len(sketches)), "Searching") for pair in found)
+    for start in range(0, len(sketches), INDEXED):
+        pairs |= _search(sketches, start)
     return sorted(pair for pair in pairs if pair[0] != pair[1])
 
 
-def match_scans(paths: Iterable[Path | str]) -> pd.DataFrame:
-    """The pairs of scans, by position in `paths`, that are copies or frames of one nodule."""
-    sketches = each(sketch, paths, "SIFT")
-    pairs = _propose(sketches)
-    scores = each(lambda pair: _similarity(sketches[pair[0]], sketches[pair[1]], pair[2]), pairs, "Aligning")
-    kinds = {"first": int, "second": int, "flipped": bool, "inliers": int, "similarity": float}
-    table = pd.DataFrame([(*p, *s) for p, s in zip(pairs, scores, strict=True)], columns=list(kinds)).astype(kinds)
-    table = table[table.similarity >= SAME_NODULE].sort_values("similarity").round(3)
-    table = table.drop_duplicates(["first", "second"], keep="last").sort_index()
-    return table.assign(is_copy=table.similarity >= COPY).reset_index(drop=True)
+def match_scans(paths: Iterable[Path | str]) -> list[Match]:
+    sketches = map_in_threads(sketch, paths, "SIFT")
+
+    def compare(pair: Pair) -> Match:
+        inliers, similarity = _similarity(sketches[pair[0]], sketches[pair[1]], flipped=pair[2])
+        return Match(*pair, inliers, round(similarity, 3), is_copy=round(similarity, 3) >= COPY)
+
+    matches = sorted(map_in_threads(compare, _propose(sketches), "Aligning"), key=lambda match: match.similarity)
+    best = {(match.first, match.second): match for match in matches if match.similarity >= SAME_NODULE}
+    return sorted(best.values())
 
 
 def components(count: int, links: Iterable[Iterable[int]]) -> np.ndarray:
@@ -139,9 +161,8 @@ def components(count: int, links: Iterable[Iterable[int]]) -> np.ndarray:
 def find_duplicates(paths: Iterable[Path | str]) -> list[list[Path]]:
     """Groups of two or more files that are copies of one scan."""
     files = list(dict.fromkeys(map(Path, paths)))
-    pairs = match_scans(files)
     groups: dict[int, list[Path]] = {}
-    labels = components(len(files), pairs.loc[pairs.is_copy, ["first", "second"]].to_numpy())
+    labels = components(len(files), [(match.first, match.second) for match in match_scans(files) if match.is_copy])
     for label, file in zip(labels, files, strict=True):
         groups.setdefault(label, []).append(file)
     return [group for group in groups.values() if len(group) > 1]

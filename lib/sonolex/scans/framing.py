@@ -5,7 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from sonolex.scans.reading import Box, Pane, Scan, inside
+from sonolex.scans.geometry import Box, Pane, inside, pane_around
+from sonolex.scans.reading import Scan
 
 WORKING_SIDE = 640  # larger scans are shrunk to this before anything else
 CONTEXT = 1.7  # a zoom's side, in lengths of its nodule
@@ -25,10 +26,11 @@ def working_copy(grey: np.ndarray, pane: Pane) -> np.ndarray:
     return resize(tissue, width, height)
 
 
-def in_square_pixels(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
-    """The whole picture with oblong pixels stretched, and the factors that take a box there."""
-    stretch = scan.regions[0].stretch
-    return resize(scan.grey, *(stretch * scan.grey.shape[::-1]).round().astype(int).tolist()), np.tile(stretch, 2)
+def in_square_pixels(scan: Scan, box: Box) -> tuple[np.ndarray, np.ndarray]:
+    """The whole picture and a box in it, stretched so that the pixels of the box's region are square."""
+    stretch = pane_around(box, scan.regions).stretch
+    size = (stretch * scan.grey.shape[::-1]).round().astype(int).tolist()
+    return resize(scan.grey, *size), np.tile(stretch, 2) * box
 
 
 class Window(NamedTuple):

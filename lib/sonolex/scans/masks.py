@@ -7,10 +7,8 @@ import cv2
 import numpy as np
 
 from sonolex.errors import InputError
-from sonolex.scans import reading as scans
 from sonolex.scans.reading import is_dicom, open_picture, picture_pixels, reading
 
-CODE = [*scans.CODE, "scans/masks"]
 FEW = 8  # a file with more values than this is anti-aliased or compressed, and its values are not labels
 SPECK = 25  # pixels, below which a separate part is a slip of the pen
 ONE_EACH = "Save each finding as a bright region on black, in a file of its own"

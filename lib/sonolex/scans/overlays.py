@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from sonolex.scans.geometry import inside
 from sonolex.scans.panes import tissue_area
-from sonolex.scans.reading import inside
 
 KINDS = ["colour", "calipers", "region"]
 LEAST_COLOUR = 16  # pixels: two small coloured calipers

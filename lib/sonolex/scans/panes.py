@@ -1,13 +1,12 @@
 """Find the views on a scanner's screen: the tissue without its borders, and each pane of a split screen."""
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
 
 from sonolex.errors import InputError
 from sonolex.scans.framing import resize
-from sonolex.scans.reading import Box, Pane, Scan, box_area, inside, share_within
+from sonolex.scans.geometry import Box, Pane, box_area, inside
+from sonolex.scans.reading import Scan
 
 NARROWEST = 0.2  # of the tissue's width or height, for a pane
 SMALLEST = 64  # pixels a side, for a pane
@@ -158,10 +157,6 @@ def find_panes(scan: Scan) -> list[Pane]:
         for region in scan.regions
         for box in _views(scan.grey, _tissue_box(scan.grey, region.box) or region.box, region.box)
     ]
-
-
-def pane_around(box: Box, panes: Sequence[Pane]) -> Pane:
-    return max(panes, key=lambda pane: share_within(box, pane.box))
 
 
 def check_box(box: Box, pane: Pane, grey: np.ndarray) -> None:

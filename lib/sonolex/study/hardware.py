@@ -1,21 +1,20 @@
 """The device and precision that networks run in."""
 
-import ctypes
 import platform
 from functools import cache
 
 import torch
 
-if platform.libc_ver()[0] == "glibc":
-    # glibc hands each freed activation back to the kernel and faults it in again, which can double a network's time.
-    M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
-    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 64 * 2**20)
-
 
 @cache
 def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def device_name() -> str:
+    if device().type == "cuda":
+        return torch.cuda.get_device_name()
+    return f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
 
 
 @cache

@@ -1,10 +1,11 @@
 """Jobs: keyed pieces of work that are written atomically, skipped when done, and spread over the hardware."""
 
+import re
 import shutil
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,13 @@ from joblib.externals.loky import get_reusable_executor
 from tqdm import tqdm
 
 from sonolex.errors import InputError, StudyError
-from sonolex.files import digest, replacing
+from sonolex.files import digest, replacing, write_json
+from sonolex.study.ledger import JOB_RECORD, JobRecord
+from sonolex.study.processes import KEEP_FREED_MEMORY
 from sonolex.study.profile import Compute
-from sonolex.study.run import MARKER, Run
+from sonolex.study.provenance import environment
+from sonolex.study.run import Run
+from sonolex.study.stages import Versions, check_current, versions_of
 
 JOBS_PER_GPU = 3
 
@@ -26,10 +31,27 @@ class Job:
     title: str
     folder: Path
     work: Callable[[Path], None]  # fills the folder that it is given
+    versions: Versions
+    needs: list[str]
 
     @classmethod
-    def keyed(cls, run: Run, title: str, key: Sequence[Any], work: Callable[[Path], None]) -> "Job":
-        return cls(title, run.folder / "jobs" / f"{title.replace('/', '-').replace(' ', '_')}-{digest(*key)}", work)
+    def keyed(
+        cls,
+        run: Run,
+        title: str,
+        *,
+        stage: str,
+        key: Sequence[Any],
+        work: Callable[[Path], None],
+        needs: Sequence["Job"] = (),
+    ) -> "Job":
+        """`key` has its settings, data and pretrained weights, and `needs` the jobs whose outputs it reads."""
+        upstream = [job.folder.name for job in needs]
+        name = (
+            f"{re.sub(r'[^a-zA-Z0-9_.-]', '-', title.replace(' ', '_'))}-{digest(versions_of(stage), upstream, *key)}"
+        )
+        versions = {name: version for job in needs for name, version in job.versions.items()} | versions_of(stage)
+        return cls(title, run.folder / "jobs" / name, work, versions, upstream)
 
     @property
     def done(self) -> bool:
@@ -44,7 +66,12 @@ class Job:
         try:
             with replacing(self.folder) as partial:
                 partial.mkdir()
+                check_current(self.versions)
                 self.work(partial)
+                check_current(self.versions)  # the work may have imported code
+                write_json(
+                    partial / JOB_RECORD, asdict(JobRecord(self.title, self.versions, self.needs, environment()))
+                )
         except Exception as error:
             return self.failed(error)
         return None
@@ -75,8 +102,10 @@ def _local(jobs: list[Job], compute: Compute) -> Iterator[str | None]:
             queue.put(gpu)
     # One thread a worker on the CPU, so that results do not depend on how many run at once.
     threads = max(joblib.cpu_count() // workers, 1) if gpus else 1
-    environment = {name: str(threads) for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")}
-    pool = get_reusable_executor(workers, initializer=_start_worker, initargs=(threads, queue), env=environment)
+    limits = {name: str(threads) for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")}
+    pool = get_reusable_executor(
+        workers, initializer=_start_worker, initargs=(threads, queue), env=KEEP_FREED_MEMORY | limits
+    )
     try:
         yield from _gather({pool.submit(job): job for job in jobs}, as_completed)
     finally:
@@ -92,7 +121,7 @@ def _slurm(jobs: list[Job], compute: Compute) -> Iterator[str | None]:
     executor.update_parameters(**{"time": 240, "job_name": "sonolex", **compute.slurm})
     submitted = executor.submit_array(jobs)
     yield from _gather(
-        dict(zip(submitted, jobs, strict=True)), lambda each: submitit.helpers.as_completed(each, None, 2)
+        dict(zip(submitted, jobs, strict=True)), lambda waiting: submitit.helpers.as_completed(waiting, None, 2)
     )
 
 
@@ -104,22 +133,14 @@ def _gather(futures: dict[Any, Job], completed: Callable[[list[Any]], Iterator[A
             yield futures[future].failed(error)
 
 
-def run_jobs(jobs: list[Job], compute: Compute, title: str = "Training") -> None:
+def run_jobs(run: Run, jobs: list[Job], title: str = "Training") -> None:
     """Run the jobs that are not done. A failure is raised only once all the others have finished."""
+    for job in jobs:
+        run.uses(job.title, job.folder, job.versions)
+    # A stage's only job gets all the cores.
+    compute = run.profile.compute.model_copy(update={"workers": 1} if len(jobs) == 1 else {})
     if not (pending := [job for job in jobs if not job.done]):
         return
     results = (_slurm if compute.executor == "slurm" else _local)(pending, compute)
     if failures := [cause for cause in tqdm(results, title, len(pending), unit="job") if cause]:
         raise StudyError("\n".join([f"{len(failures)} of {len(pending)} jobs failed:", *failures]))
-
-
-def merge_runs(source: Path, target: Path) -> int:
-    """Copy the finished jobs that `target` lacks. Their keys hold no paths, so they count wherever they ran."""
-    for folder in (source, target):
-        if not (folder / MARKER).exists():
-            raise InputError(f"{folder} is not a run folder.")
-    missing = [job for job in source.glob("jobs/[!.]*/") if not (target / "jobs" / job.name).exists()]
-    for job in missing:
-        with replacing(target / "jobs" / job.name) as partial:
-            shutil.copytree(job, partial)
-    return len(missing)

@@ -16,6 +16,7 @@ Rate = Annotated[float, Field(ge=0, strict=False)]  # YAML reads 1e-3 as text
 Share = Annotated[float, Field(gt=0, lt=1)]
 Range = Annotated[tuple[float, float], Field(strict=False)]
 File = Annotated[Path, Field(strict=False)]
+BROUGHT = ("yolo", "vgg19", "rad-densenet", "residual-attention")  # models whose weights a user may have to bring
 
 
 class Settings(BaseModel):
@@ -24,6 +25,7 @@ class Settings(BaseModel):
 
 class Cleaning(Settings):
     simple_cysts_kept: Annotated[float, Field(ge=0, le=1)] = 1.0
+    published_folds: bool = True  # for the public sets, in place of the groups that are found here
 
 
 class Splits(Settings):
@@ -100,7 +102,7 @@ class Profile(Settings):
     seed: Annotated[int, Field(ge=0)] = 0
     phantoms: Annotated[int, Field(ge=10)] = 80
     resamples: Annotated[int, Field(ge=100)] = 2000
-    weights: dict[Literal["yolo", "vgg19", "rad-densenet", "residual-attention"], File] = {}
+    weights: dict[str, File] = {}  # by one of BROUGHT, or by a timm name
     cleaning: Cleaning = Cleaning()
     compute: Compute = Compute()
     splits: Splits
@@ -118,6 +120,12 @@ def profile_path(name: str) -> Path:
     raise InputError(f"No profile {name!r}. Use demo, cpu, paper or the path of a YAML file.")
 
 
+def _is_timm_name(name: str) -> bool:
+    import timm  # only such a profile waits for PyTorch
+
+    return timm.is_model(name)
+
+
 def load_profile(name: str) -> Profile:
     path = profile_path(name)
     try:
@@ -132,6 +140,8 @@ def load_profile(name: str) -> Profile:
         raise InputError("\n  ".join([f"{path} has wrong settings:", *faults])) from None
     weights = {model: path.parent / file.expanduser() for model, file in profile.weights.items()}
     for model, file in weights.items():
+        if model not in BROUGHT and not _is_timm_name(model):
+            raise InputError(f"{path}: weights.{model}: unknown setting. Use {', '.join(BROUGHT)} or a timm name")
         if not file.is_file():
             raise InputError(f"{path}: weights.{model} names {file}, which does not exist")
     return profile.model_copy(update={"weights": weights})

@@ -4,9 +4,8 @@ import os
 import platform
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import Any, NoReturn
@@ -16,18 +15,22 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from sonolex.errors import InputError, NotRun
-from sonolex.files import check_format, check_ours, digest, read_json, replacing, write_json
+from sonolex.files import check_format, check_ours, digest, file_digest, read_json, replacing, write_json
+from sonolex.model.bundle import TrainedOn
 from sonolex.study.cohort import cleaning
-from sonolex.study.cohort import table as cohort
+from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.splits import Split, protocol_splits
+from sonolex.study.cohort.table import COLUMNS, fingerprint, scan_records
+from sonolex.study.ledger import note_use
 from sonolex.study.profile import Profile, load_profile
+from sonolex.study.provenance import library_versions
+from sonolex.study.results import Grounds, ResultFolder
+from sonolex.study.stages import Versions
 
 FORMAT = 1
 MARKER = "run.json"
 OWNER = "SONOLEX_RUN_OWNER"  # tells a notebook's kernel that its own study holds the folder's lock
 CLEANING = "01_data_cleaning"
-PACKAGES = ["sonolex", "torch", "torchvision", "timm", "ultralytics-opencv-headless", "captum", "scikit-learn"]
-PACKAGES += ["opencv-python-headless", "numpy", "pandas", "papermill"]
 
 
 def default_profile(data: Path | None) -> str:
@@ -45,6 +48,15 @@ def find_data(data: str | Path | None) -> Path | None:
     return Path(named).expanduser().resolve() if named else None
 
 
+def lock_run(folder: Path) -> FileLock:
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another study is running in {folder}. Wait for it, or use --out.") from None
+    return lock
+
+
 def _for_training(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings that results depend on, once the cohort is made."""
     weights = {model: Path(file).name for model, file in settings["weights"].items()}
@@ -56,6 +68,7 @@ class Run:
     folder: Path
     profile: Profile
     data: Path | None  # None for phantoms
+    grounds: Grounds = field(default_factory=Grounds, repr=False)  # of all that has been computed or loaded so far
 
     @classmethod
     def open(cls, profile: str = "", data: str | Path | None = None, out: str | Path | None = None) -> "Run":
@@ -72,16 +85,8 @@ class Run:
             write_json(folder / MARKER, {"format": FORMAT})
         check_format(run.record.get("format"), FORMAT, folder)
         if os.environ.get(OWNER) != str(folder):
-            run.lock().release()
+            lock_run(folder).release()
         return run
-
-    def lock(self) -> FileLock:
-        lock = FileLock(self.folder / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"Another study is running in {self.folder}. Wait for it, or use --out.") from None
-        return lock
 
     @property
     def record(self) -> dict[str, Any]:
@@ -94,6 +99,8 @@ class Run:
     @property
     def _basis(self) -> str:
         settings = self.profile.model_dump(include={"seed", "phantoms", "cleaning", "splits"})
+        if settings["cleaning"]["published_folds"]:  # the default, which the first release's runs do not record
+            del settings["cleaning"]["published_folds"]
         return digest(settings, self.data is None)
 
     @property
@@ -148,7 +155,7 @@ class Run:
         """Write the cohort and the split file, and record what they were made from."""
         from sonolex.study.hardware import device, fast_dtype, torch
 
-        hashes = {source: cohort.fingerprint(scans) for source, scans in table.groupby("source")}
+        hashes = {source: fingerprint(scans) for source, scans in table.groupby("source")}
         settings = self.profile.model_dump(mode="json")
         if simple_cysts_kept is not None:
             settings["cleaning"]["simple_cysts_kept"] = simple_cysts_kept
@@ -166,7 +173,7 @@ class Run:
             "phantoms": self.are_phantoms(table),
             "settings": settings,
             "data": hashes,
-            "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
+            "versions": library_versions(),
             "hardware": hardware | {"device": device().type, "precision": str(fast_dtype())},
         }
         write_json(self.folder / MARKER, record)
@@ -188,11 +195,15 @@ class Run:
     @cached_property
     def cohort(self) -> pd.DataFrame:
         """The scans that cleaning kept."""
-        columns = cohort.COLUMNS | cleaning.COLUMNS
+        columns = COLUMNS | cleaning.COLUMNS
         table = self._read(self.folder / "cohort.csv", CLEANING, index_col="scan", dtype=columns)
+        table = table.reindex(columns=list(columns)).astype(columns)  # a descriptor may have been added since
         if self.data and not any(Path(path).is_relative_to(self.data) for path in table.path):
             self.require(CLEANING)  # it was made from another data folder
         return table[table.dropped.isna()]
+
+    def scan(self, name: str) -> CohortScan:
+        return scan_records(self.cohort.loc[[name]])[0]
 
     @cached_property
     def _splits(self) -> pd.DataFrame:
@@ -201,19 +212,42 @@ class Run:
     def splits(self, *protocols: str) -> list[Split]:
         return protocol_splits(self._splits, *protocols)
 
-    def _result(self, notebook: str) -> Path:
-        return self.outputs / "results" / f"{notebook}.csv"
+    def trained_on(self, scans: pd.Index) -> TrainedOn:
+        counts = self.cohort.source[scans].value_counts().sort_index()
+        return TrainedOn(self.profile.name, self.phantoms, counts.to_dict())
+
+    def uses(self, title: str, folder: Path, versions: Versions) -> None:
+        """Note a job or a cache as the current one of that title, and as a ground of what is saved from now on."""
+        note_use(self.outputs, title, folder)
+        self.grounds.stages |= versions
+        if folder.name not in self.grounds.jobs:
+            self.grounds.jobs.append(folder.name)
+
+    @property
+    def _results(self) -> ResultFolder:
+        return ResultFolder(self.outputs / "results")
+
+    @property
+    def _weights(self) -> dict[str, str]:
+        return {name: file_digest(file) for name, file in self.profile.weights.items()}
 
     def save(self, notebook: str, table: pd.DataFrame) -> None:
         """Leave a notebook's result for the later ones."""
         if self.trial:
             print(f"These settings are not the study's, so the result goes to {self.outputs}", file=sys.stderr)
-        with replacing(self._result(notebook)) as partial:
-            table.to_csv(partial, index=False)
+        self._results.save(notebook, table, replace(self.grounds, weights=self._weights))
 
     def has(self, notebook: str) -> bool:
-        return self._result(notebook).exists()
+        """Whether it left a result, and nothing that this rests on has changed since."""
+        current = self._results.is_current(notebook, self._weights)
+        if not current and self._results.table(notebook).exists():
+            print(f"The result of {notebook} is outdated, and is not used. Run that notebook again.", file=sys.stderr)
+        return current
 
     def load(self, notebook: str) -> pd.DataFrame:
-        text = [name for name, kind in cohort.COLUMNS.items() if kind == "str"] + ["category_before_rules"]
-        return self._read(self._result(notebook), notebook, dtype=dict.fromkeys(text, "str"))
+        if self._has_cohort and not self.has(notebook):
+            self.require(notebook)
+        text = [name for name, kind in COLUMNS.items() if kind == "str"] + ["category_before_rules"]
+        table = self._read(self._results.table(notebook), notebook, dtype=dict.fromkeys(text, "str"))
+        self.grounds.results[notebook] = file_digest(self._results.table(notebook))
+        return table

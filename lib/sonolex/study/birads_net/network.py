@@ -1,9 +1,12 @@
-"""BI-RADS-Net's branches and its loss."""
+"""BI-RADS-Net's input, its branches and its loss."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from sonolex.lexicon import DESCRIPTORS, MARGIN_KINDS
+from sonolex.study.networks.architecture import Head
 from sonolex.study.networks.targets import Tensors, binary_cross_entropy, cross_entropy, squared_error, two_classes
 
 CLASSES = {name: len(DESCRIPTORS[name]) for name in ("shape", "orientation", "echogenicity", "posterior")}
@@ -13,7 +16,23 @@ AGREEMENT_WEIGHT = 0.2
 HIDDEN = 128
 
 
-class Branches(nn.Module):
+def three_channels(crops: Tensor) -> Tensor:
+    """BI-RADS-Net's input: the grey crop, the same with its histogram equalised, and the same smoothed."""
+    levels = (crops * 255).round().long().flatten(1)
+    counts = crops.new_zeros(len(crops), 256).scatter_add_(1, levels, torch.ones_like(crops).flatten(1)).cumsum(1)
+    darkest = counts.gather(1, levels.amin(1, keepdim=True))
+    equalised = ((counts - darkest) / (counts[:, -1:] - darkest).clamp(min=1)).gather(1, levels).view_as(crops)
+    binomial = crops.new_tensor([1, 4, 6, 4, 1]) / 16
+    smoothed = F.conv2d(F.pad(crops, (2, 2, 2, 2), "reflect"), binomial.outer(binomial)[None, None])
+    return torch.cat([crops, equalised, smoothed.to(crops.dtype)], 1)
+
+
+class ThreeChannels(nn.Module):
+    def forward(self, crops: Tensor) -> Tensor:
+        return three_channels(crops)
+
+
+class Branches(Head):
     """Descriptors from the features; likelihood from both; the tumour class from all three."""
 
     def __init__(self, width: int, dropout: float, tasks: tuple[str, ...]) -> None:
@@ -62,3 +81,9 @@ class Branches(nn.Module):
             chances["margin"] = torch.cat([chances["margin"][:, :1], kinds], 1)
         likelihood = {"likelihood": outputs["likelihood"]} if self.likelihood else {}
         return chances | likelihood | {"malignant": outputs["malignant"].softmax(1)[:, 1]}
+
+    def decide(self, finding: str, chances: np.ndarray) -> np.ndarray:
+        values = np.array(DESCRIPTORS[finding], dtype=object)
+        if finding == "margin":
+            return np.where(chances[:, 0] >= 0.5, values[0], values[1 + chances[:, 1:].argmax(1)])
+        return values[chances.argmax(1)]

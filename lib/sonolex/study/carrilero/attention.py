@@ -1,12 +1,32 @@
-"""The first paper's attention and its chained heads, which its baselines share."""
+"""The first paper's stem, its attention and its chained heads, which its baselines share."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from sonolex.lexicon import DESCRIPTORS, SUGGESTIVITY
+from sonolex.lexicon import Lexicon
+from sonolex.study.networks.architecture import Head
 from sonolex.study.networks.targets import Tensors, binary_cross_entropy, cross_entropy, two_classes
 
 ORIENTATION_THRESHOLD = 0.3
+
+
+class Stem(nn.Module):
+    """Convolution, GELU and pooling, 450 → 224 px. It starts as the identity, so pretrained filters fit at once."""
+
+    GAIN, LIFT = 4.0, 3.0  # above 3, GELU is as good as linear
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.convolution = nn.Conv2d(1, 3, 3)
+        start = F.pad(torch.full((3, 1, 1, 1), self.GAIN), (1, 1, 1, 1))
+        self.convolution.load_state_dict({"weight": start, "bias": torch.full((3,), self.LIFT)})
+
+    def forward(self, crops: Tensor) -> Tensor:
+        with torch.autocast(crops.device.type, enabled=False):  # bfloat16 would merge neighbouring grey levels
+            maps = self.convolution(crops).contiguous(memory_format=torch.channels_last)
+            return (F.max_pool2d(F.gelu(maps), 2) - self.LIFT) / self.GAIN
 
 
 class TanhAttention(nn.Module):
@@ -37,17 +57,18 @@ class TanhAttention(nn.Module):
             return self.attend(grid)[0]
 
 
-class ChainedHeads(nn.Module):
-    """Six descriptors from the context; suggestivity from both; malignancy from all three."""
+class ChainedHeads(Head):
+    """The descriptors from the context; suggestivity from both; malignancy from all three."""
 
-    def __init__(self, pool: nn.Module, width: int, dropout: float, describe: bool = True) -> None:
+    def __init__(self, pool: nn.Module, width: int, dropout: float, *, lexicon: Lexicon, describe: bool) -> None:
         super().__init__()
         self.pool, self.dropout = pool, nn.Dropout(dropout)
-        self.sizes = {name: len(values) for name, values in DESCRIPTORS.items()} if describe else {}
+        self.lexicon, suggestions = lexicon, len(lexicon.suggestivity.values)
+        self.sizes = {name: len(values) for name, values in lexicon.options.items()} if describe else {}
         if describe:
             self.descriptors = nn.Linear(width, sum(self.sizes.values()))
-            self.suggestivity = nn.Linear(width + sum(self.sizes.values()), len(SUGGESTIVITY))
-            width += sum(self.sizes.values()) + len(SUGGESTIVITY)
+            self.suggestivity = nn.Linear(width + sum(self.sizes.values()), suggestions)
+            width += sum(self.sizes.values()) + suggestions
         self.malignancy = nn.Linear(width, 2)
 
     def forward(self, features: Tensor) -> Tensors:
@@ -67,7 +88,7 @@ class ChainedHeads(nn.Module):
         for name in [name for name in logits if name != "malignant"]:
             weight = targets.get(f"weight {name}", 1.0)
             if name == "orientation":  # a round nodule has neither orientation
-                is_round = targets["shape"][:, [DESCRIPTORS["shape"].index("round")]].nan_to_num()
+                is_round = targets["shape"][:, [self.lexicon.options["shape"].index("round")]].nan_to_num()
                 total = total + binary_cross_entropy(logits[name], targets[name] * (1 - is_round), weight)
             else:
                 total = total + cross_entropy(logits[name], targets[name], weight)
@@ -76,3 +97,9 @@ class ChainedHeads(nn.Module):
     def probabilities(self, logits: Tensors) -> Tensors:
         chances = {name: x.sigmoid() if name == "orientation" else x.softmax(1) for name, x in logits.items()}
         return chances | {"malignant": chances["malignant"][:, 1]}
+
+    def decide(self, finding: str, chances: np.ndarray) -> np.ndarray:
+        chosen = np.array(list(self.lexicon.findings[finding].by_name), dtype=object)[chances.argmax(1)]
+        if finding == "orientation":
+            chosen[chances.max(1) <= ORIENTATION_THRESHOLD] = None
+        return chosen

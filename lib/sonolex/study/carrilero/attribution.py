@@ -14,27 +14,27 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm import tqdm
 
-from sonolex.files import code_version
 from sonolex.lexicon import DESCRIPTORS
 from sonolex.scans.framing import in_square_pixels, resize
 from sonolex.scans.masks import read_mask
 from sonolex.scans.reading import read_scan
-from sonolex.study.cohort.table import BOX, fingerprint, lines
+from sonolex.study.carrilero.export import attention_job, trained_attention
+from sonolex.study.cohort.record import CohortScan
+from sonolex.study.cohort.table import fingerprint, scan_records
 from sonolex.study.hardware import autocast, device
 from sonolex.study.jobs import Job, run_jobs
 from sonolex.study.networks.crops import crop
-from sonolex.study.networks.experiments import kept_job, trained_network
 from sonolex.study.run import Run
 
 STEPS = 12  # of Integrated Gradients, each a pass through the whole network
 INTEGRATED = 3  # nodules that get them
 
 
-def nodule_crop(row: Any, size: int, mask: bool = False) -> Tensor:
-    picture, stretch = in_square_pixels(read_scan(row.path))
+def nodule_crop(scan: CohortScan, size: int, mask: bool = False) -> Tensor:
+    picture, box = in_square_pixels(read_scan(scan.path), scan.box)
     if mask:
-        picture = resize(read_mask(lines(row.masks)[0]) * np.uint8(255), *picture.shape[::-1])
-    return crop(picture, [getattr(row, side) for side in BOX] * stretch, "padded", size).to(device())
+        picture = resize(read_mask(scan.masks[0]) * np.uint8(255), *picture.shape[::-1])
+    return crop(picture, box, "padded", size).to(device())
 
 
 def attention_map(net: Any, image: Tensor) -> np.ndarray:
@@ -47,7 +47,7 @@ def attributions(
     """Maps by method and descriptor, each for the value that the network predicts."""
     net.requires_grad_(False)
     with torch.no_grad(), autocast():
-        grid = net.features(image, ["grid"])["grid"].float()
+        grid = net.features(image).float()
     maps = {("attention", "all"): net.head.pool.attend(grid)[1].view(grid.shape[2:])}
     layer = nn.Identity()  # stands for the encoder's last layer, which need not run again for each descriptor
 
@@ -76,10 +76,10 @@ def _randomised(net: nn.Module) -> nn.Module:
 
 def _explain(run: Run, scans: pd.DataFrame, folder: Path) -> None:
     torch.manual_seed(run.profile.seed)
-    net, size, rows = trained_network(run, "attention"), run.profile.first_paper.size, []
+    net, size, rows = trained_attention(run), run.profile.first_paper.size, []
     control = _randomised(net)
-    for number, row in enumerate(tqdm(scans.itertuples(), "Attributions", len(scans))):
-        image, mask = nodule_crop(row, size), nodule_crop(row, size, mask=True)
+    for number, scan in enumerate(tqdm(scan_records(scans), "Attributions")):
+        image, mask = nodule_crop(scan, size), nodule_crop(scan, size, mask=True)
         maps, controls = (attributions(n, image, list(DESCRIPTORS), number < INTEGRATED) for n in (net, control))
         if number == 0:
             np.savez(folder / "example.npz", **{": ".join(key): heat for key, heat in maps.items()})  # type: ignore[arg-type]
@@ -99,7 +99,9 @@ def _explain(run: Run, scans: pd.DataFrame, folder: Path) -> None:
 
 def explain(run: Run, scans: pd.DataFrame) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
     """The first nodule's maps, and each method's mean figures over all the nodules."""
-    key = [kept_job(run, "attention").folder.name, fingerprint(scans), code_version("study/carrilero/attribution")]
-    job = Job.keyed(run, "attribution", key, partial(_explain, run, scans))
-    run_jobs([job], run.profile.compute.model_copy(update={"workers": 1}), "Attribution job")
+    work = partial(_explain, run, scans)
+    job = Job.keyed(
+        run, "attribution", stage="attribution", key=[fingerprint(scans)], work=work, needs=[attention_job(run)]
+    )
+    run_jobs(run, [job], "Attribution job")
     return dict(np.load(job.folder / "example.npz")), pd.read_csv(job.folder / "shares.csv", index_col=[0, 1])

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sonolex.lexicon import FINDINGS
+from sonolex.lexicon import LEXICON, Lexicon
 
 Chances = Mapping[str, Mapping[str, float]]  # by finding, the probability of each value
-TERMS = [(name, value) for name, values in FINDINGS.items() for value in values]
 
 
-def certain(findings: Mapping[str, object]) -> dict[str, dict[str, float]]:
+def certain(findings: Mapping[str, object], lexicon: Lexicon = LEXICON) -> dict[str, dict[str, float]]:
     """Chances that put all weight on each finding's given value. Anything else in `findings` is left out."""
-    return {name: {str(value): 1.0} for name, value in findings.items() if value in FINDINGS.get(name, ())}
+    terms = set(lexicon.terms)
+    return {name: {str(value): 1.0} for name, value in findings.items() if (name, value) in terms}
 
 
 @dataclass
@@ -21,7 +21,8 @@ class CategoryModel:
     """Each category scores its intercept plus a weight for each value, and the highest score wins."""
 
     categories: list[str]
-    weights: list[list[float]]  # categories × TERMS
+    terms: list[tuple[str, str]]  # each finding with each of its values
+    weights: list[list[float]]  # categories × terms
     intercepts: list[float]
     typical: list[float]  # each term's share in training, which stands in for a finding that is not given
 
@@ -29,7 +30,7 @@ class CategoryModel:
         """How far each term is from typical."""
         shares = [
             chances[name].get(value, 0) if name in chances else typical
-            for (name, value), typical in zip(TERMS, self.typical, strict=True)
+            for (name, value), typical in zip(self.terms, self.typical, strict=True)
         ]
         return np.array(shares) - self.typical
 
@@ -43,7 +44,7 @@ class CategoryModel:
         """What each finding adds to one category's score over another's. With `baseline`, they sum to the gap."""
         a, b = self.categories.index(category), self.categories.index(against)
         parts = np.subtract(self.weights[a], self.weights[b]) * self.encode(chances)
-        sums = {name: float(parts[[term[0] == name for term in TERMS]].sum()) for name in chances}
+        sums = {name: float(parts[[term[0] == name for term in self.terms]].sum()) for name in chances}
         return sums | {"baseline": self.intercepts[a] - self.intercepts[b]}
 
     def suspicion(self, chances: Chances) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Train YOLO on the first paper's training part, and match its boxes to the radiologist's."""
 
 import tempfile
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
@@ -9,19 +10,30 @@ import numpy as np
 import pandas as pd
 import torch
 import yaml
-from safetensors.torch import save_file
 from torchvision.ops import box_iou
 from tqdm import tqdm
 
 from sonolex.errors import NotRun
-from sonolex.files import code_version, file_digest, read_json, write_json
-from sonolex.scans.reading import CODE, read_scan
+from sonolex.files import file_digest, read_json, write_json
+from sonolex.model.bundle import WEIGHTS
+from sonolex.scans.geometry import Box
+from sonolex.scans.reading import read_scan
 from sonolex.study.cohort.splits import Split, why_no_split
-from sonolex.study.cohort.table import BOX, all_boxes, fingerprint
+from sonolex.study.cohort.table import BOX, fingerprint, scan_records
 from sonolex.study.hardware import device
 from sonolex.study.jobs import Job, run_jobs
+from sonolex.study.networks.backbones import BACKBONES
+from sonolex.study.networks.experiments import Detections
+from sonolex.study.networks.weights import save_weights
 from sonolex.study.profile import Profile
 from sonolex.study.run import Run
+
+
+@dataclass(frozen=True)
+class DetectorSettings:
+    backbone: str
+    size: int
+    threshold: float
 
 
 def detection_split(run: Run) -> Split:
@@ -35,9 +47,9 @@ def detection_split(run: Run) -> Split:
 
 def hits(found: pd.DataFrame, cohort: pd.DataFrame, overlap: float = 0.5) -> pd.Series:
     """Whether each box finds a nodule that no more confident box has found."""
-    hit = pd.Series(False, found.index)
+    hit, labelled = pd.Series(False, found.index), {scan.name: scan.boxes for scan in scan_records(cohort)}
     for scan, boxes in found.sort_values("confidence", ascending=False).groupby("scan"):
-        truth = torch.tensor(all_boxes(cohort.loc[scan]))
+        truth = torch.tensor(labelled[scan], dtype=torch.float64).reshape(-1, 4)
         overlaps = box_iou(torch.tensor(boxes[BOX].to_numpy(float)), truth).numpy()
         for index, row in zip(boxes.index, overlaps, strict=True):
             if row.max(initial=0) >= overlap:
@@ -47,7 +59,7 @@ def hits(found: pd.DataFrame, cohort: pd.DataFrame, overlap: float = 0.5) -> pd.
 
 
 def nodule_count(cohort: pd.DataFrame) -> int:
-    return sum(len(all_boxes(row)) for row in cohort.itertuples())
+    return sum(len(scan.boxes) for scan in scan_records(cohort))
 
 
 def _export(cohort: pd.DataFrame, split: Split, size: int, folder: Path) -> Path:
@@ -57,9 +69,9 @@ def _export(cohort: pd.DataFrame, split: Split, size: int, folder: Path) -> Path
     for role in ("train", "validation"):
         for kind in ("images", "labels"):
             (folder / kind / role).mkdir(parents=True)
-        for number, row in enumerate(cohort.loc[split.scans(role)].itertuples()):
-            cv2.imwrite(folder / "images" / role / f"{number}.png", shrink(read_scan(row.path).grey, size))
-            boxes = all_boxes(row) / ([row.width, row.height] * 2)
+        for number, scan in enumerate(scan_records(cohort.loc[split.scans(role)])):
+            cv2.imwrite(folder / "images" / role / f"{number}.png", shrink(read_scan(scan.path).grey, size))
+            boxes = np.reshape(scan.boxes, (-1, 4)) / ([scan.width, scan.height] * 2)
             centred = np.c_[np.zeros(len(boxes)), (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]]
             np.savetxt(folder / "labels" / role / f"{number}.txt", centred, "%.6f")
     layout = {"path": str(folder), "train": "images/train", "val": "images/validation", "names": ["nodule"]}
@@ -86,25 +98,46 @@ def _train(cohort: pd.DataFrame, split: Split, profile: Profile, folder: Path) -
     nodules = nodule_count(cohort.loc[split.scans("validation")])
     f1 = 2 * hits(tuning, cohort).cumsum() / (np.arange(len(tuning)) + 1 + nodules)
     threshold = float(tuning.confidence[f1.idxmax()]) if f1.any() else 0.25
-    save_file(weights, folder / "weights.safetensors")
+    save_weights(weights, folder / WEIGHTS)
     found.to_csv(folder / "boxes.csv", index=False)
     pd.DataFrame(history).to_csv(folder / "history.csv", index=False)
-    write_json(folder / "detector.json", {"backbone": settings.backbone, "size": settings.size, "threshold": threshold})
+    write_json(folder / "detector.json", asdict(DetectorSettings(settings.backbone, settings.size, threshold)))
 
 
 def detector_job(run: Run) -> Job:
     split, profile = detection_split(run), run.profile
     cohort = run.cohort.loc[split.roles.index]
-    weights = profile.weights.get("yolo")
-    key = [profile.yolo.model_dump(), profile.seed, weights and file_digest(weights), fingerprint(cohort)]
-    key += [list(split.roles), code_version("study/carrilero/yolo", "study/carrilero/detection", *CODE)]
-    return Job.keyed(run, "yolo", key, partial(_train, cohort, split, profile))
+    weights = file_digest(profile.weights["yolo"]) if "yolo" in profile.weights else BACKBONES["resnet18"].revision
+    key = [profile.yolo.model_dump(), profile.seed, weights, fingerprint(cohort), list(split.roles)]
+    return Job.keyed(run, "yolo", stage="detector", key=key, work=partial(_train, cohort, split, profile))
+
+
+def detector_settings(job: Job) -> DetectorSettings:
+    return DetectorSettings(**read_json(job.folder / "detector.json"))
+
+
+def sure_boxes(job: Job) -> dict[str, Box]:
+    """The most confident box of each scan that has one from the threshold up."""
+    boxes = pd.read_csv(job.folder / "boxes.csv").drop_duplicates("scan").set_index("scan")
+    sure = boxes.loc[boxes.confidence >= detector_settings(job).threshold, BOX].round().astype(int)
+    return dict(zip(sure.index, map(tuple, sure.to_numpy().tolist()), strict=True))
 
 
 def train_detector(run: Run) -> tuple[pd.DataFrame, float, pd.DataFrame]:
     """YOLO's boxes on the test part, the confidence with the best F1 in validation, and the learning curve."""
     job = detector_job(run)
-    run_jobs([job], run.profile.compute.model_copy(update={"workers": 1}), "YOLO job")
+    run_jobs(run, [job], "YOLO job")
     found = pd.read_csv(job.folder / "boxes.csv")
     found = found[found.scan.isin(detection_split(run).scans("test"))]
-    return found, read_json(job.folder / "detector.json")["threshold"], pd.read_csv(job.folder / "history.csv")
+    return found, detector_settings(job).threshold, pd.read_csv(job.folder / "history.csv")
+
+
+def yolo_boxes(run: Run) -> Detections | None:
+    """What notebook 02 found in the test part, or None if the data does not allow a detector."""
+    try:
+        job, tested = detector_job(run), detection_split(run).scans("test")
+    except NotRun:
+        return None
+    if not job.done:
+        run.require("02_yolo_detection")
+    return Detections({scan: box for scan, box in sure_boxes(job).items() if scan in tested}, job)

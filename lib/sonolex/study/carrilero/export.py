@@ -1,53 +1,63 @@
-"""Put a run's trained models into bundles."""
+"""The first paper's models as the first `test` split trained them: as a network, and as a bundle."""
 
-import shutil
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
-from safetensors.torch import load_file
-
-from sonolex.files import check_ours, read_json, replacing
-from sonolex.lexicon import FINDINGS
-from sonolex.model.bundle import SETTINGS, WEIGHTS, save_bundle
-from sonolex.study.carrilero.detection import detection_split, detector_job
+from sonolex.errors import NotRun
+from sonolex.lexicon import FINDINGS, LEXICON
+from sonolex.model.bundle import WEIGHTS, read_arrays, save_bundle
+from sonolex.study.carrilero.detection import detection_split, detector_job, detector_settings, sure_boxes, yolo_boxes
+from sonolex.study.carrilero.models import ATTENTION
 from sonolex.study.carrilero.regression import fit_split
-from sonolex.study.cohort.table import BOX
-from sonolex.study.networks.experiments import kept_job
-from sonolex.study.ours.risk import unfound_probability
+from sonolex.study.cohort.splits import why_no_split
+from sonolex.study.cohort.table import unfound_probability
+from sonolex.study.jobs import Job
+from sonolex.study.networks.architecture import Network
+from sonolex.study.networks.experiments import KEPT, batch_source, training_job, usable_splits
+from sonolex.study.networks.weights import as_tensors
 from sonolex.study.run import Run
 
 
-def provenance(run: Run, scans: Any) -> dict[str, Any]:
-    counts = run.cohort.source[scans].value_counts().sort_index()
-    return {"profile": run.profile.name, "phantoms": run.phantoms, "scans": counts.to_dict()}
+def attention_job(run: Run) -> Job:
+    splits = [split for split in usable_splits(run, ["test"]) if split.name == KEPT]
+    if not splits:
+        raise NotRun(why_no_split(run.cohort, "The first paper's `test` protocol"))
+    job = training_job(run, "attention", batch_source(run, ATTENTION), split=splits[0], detections=yolo_boxes(run))
+    if not job.done:
+        run.require("03_attention_model")
+    return job
 
 
-def export_sonolex(run: Run, trained: Path) -> Path:
-    check_ours(folder := run.outputs / "bundles/sonolex", SETTINGS)
-    with replacing(folder) as partial:
-        shutil.copytree(trained, partial)
-    return folder
+def trained_attention(run: Run) -> Network:
+    net = batch_source(run, ATTENTION).network()
+    net.load_state_dict(net.state_dict() | as_tensors(read_arrays(attention_job(run).folder / WEIGHTS)))
+    return net.eval()
 
 
 def export_first_paper(run: Run) -> Path:
-    """YOLO, the attention model and the regression of the first `test` split."""
-    detector, attention, split = detector_job(run).folder, kept_job(run, "attention").folder, run.splits("test")[0]
-    labels = run.cohort.loc[split.scans("train")].dropna(subset=BOX)
-    detection, boxes = read_json(detector / "detector.json"), pd.read_csv(detector / "boxes.csv")
-    found = boxes.scan[boxes.confidence >= detection["threshold"]]
-    regression = fit_split(run.cohort, split)
-    settings = {
-        "model": "first-paper",
-        "trained_on": provenance(run, split.scans("train", "validation")),
-        "encoder": "timm/vgg16.tv_in1k" if run.profile.first_paper.cached_views else "own",
-        "detector": detection,
-        "crop_size": run.profile.first_paper.size,
-        "learnt": [name for name in (*FINDINGS, "malignant") if labels[name].notna().any()],
-        "category": regression and asdict(regression),
-        "unfound": unfound_probability(run.cohort.loc[detection_split(run).scans("validation").difference(found)]),
-    }
-    parts = {"detector": load_file(detector / WEIGHTS), "attention": load_file(attention / WEIGHTS)}
-    save_bundle(folder := run.outputs / "bundles/first-paper", settings, parts)
+    """YOLO, the attention model and the regression. Returns the bundle's folder."""
+    from sonolex.study.carrilero.pipeline import OWN_ENCODER, FirstPaperSettings  # it imports ultralytics
+
+    jobs, split = {"detector": detector_job(run), "attention": attention_job(run)}, run.splits("test")[0]
+    labels = run.cohort.loc[split.scans("train")].dropna(subset="boxes")
+    unfound = detection_split(run).scans("validation").difference(list(sure_boxes(jobs["detector"])))
+    settings = FirstPaperSettings(
+        model="first-paper",
+        trained_on=run.trained_on(split.scans("train", "validation")),
+        unfound=unfound_probability(run.cohort.loc[unfound]),
+        lexicon=LEXICON,
+        encoder="timm/vgg16.tv_in1k"
+        if run.profile.first_paper.cached_views and "vgg16" not in run.profile.weights
+        else OWN_ENCODER,
+        detector=detector_settings(jobs["detector"]),
+        crop_size=run.profile.first_paper.size,
+        learnt=[name for name in (*FINDINGS, "malignant") if labels[name].notna().any()],
+        category=fit_split(run.cohort, split),
+    )
+    parts = {name: read_arrays(job.folder / WEIGHTS) for name, job in jobs.items()}
+    if settings.encoder == OWN_ENCODER:
+        parts["attention"] = {
+            name: tensor.cpu().numpy() for name, tensor in trained_attention(run).state_dict().items()
+        }
+    weights = {f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()}
+    save_bundle(folder := run.outputs / "bundles/first-paper", settings, weights)
     return folder

@@ -1,101 +1,66 @@
-"""Every model and ablation of both papers as a row of settings, and the network that a row builds."""
+"""The attention model and each of its baselines as a row of settings."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
-from sonolex.lexicon import FINDINGS
-from sonolex.study.birads_net.network import Branches
-from sonolex.study.carrilero.attention import ORIENTATION_THRESHOLD, ChainedHeads, TanhAttention
-from sonolex.study.carrilero.residual_attention import MaskedPool
-from sonolex.study.networks.crops import Framing, three_channels
-from sonolex.study.networks.encoders import BACKBONES, Encoder, Stem
-from sonolex.study.networks.targets import Tensors
+from sonolex.errors import InputError
+from sonolex.lexicon import Lexicon
+from sonolex.study.carrilero.attention import ChainedHeads, Stem, TanhAttention
+from sonolex.study.carrilero.residual_attention import MaskedPool, ResidualEncoder
+from sonolex.study.networks.architecture import Architecture, Head
+from sonolex.study.networks.backbones import backbone_named
+from sonolex.study.networks.crops import Framing
+from sonolex.study.networks.encoders import Encoder
+from sonolex.study.profile import Profile, Recipe
+
+HEADS = ("attention", "plain", "residual")
 
 
 @dataclass(frozen=True)
-class Model:
-    head: Literal["attention", "plain", "residual", "branches"]
+class Model(Architecture):
+    """Such as `Model("attention", "convnext_tiny")`. A `plain` head reads the mean of the last feature map."""
+
+    head: Literal["attention", "plain", "residual"]
     backbone: str = "vgg16"
     framing: Framing = "padded"
-    channels: Literal["stem", "three", "grey"] = "stem"
-    tasks: tuple[str, ...] = tuple(FINDINGS)  # besides malignancy
+    describes: bool = True  # or gives malignancy alone
     augmented: bool = True
     pretrained: bool = True
+    channels = "stem"
+
+    def __post_init__(self) -> None:
+        if self.head not in HEADS:
+            raise InputError(f"{self.head!r} is no head; use {', '.join(HEADS)}")
+        if (self.head == "residual") != (self.backbone == "residual-attention"):
+            raise InputError("The head `residual` and the backbone `residual-attention` only go with each other.")
 
     @property
     def tap(self) -> str:
-        return "grid" if self.head in ("attention", "residual") else "pooled"
+        return "pooled" if self.head == "plain" else "grid"
 
-    @property
-    def front(self) -> tuple[str, str, str, bool]:
-        """Models that share this compute the same frozen features."""
-        return self.backbone, self.framing, self.channels, self.pretrained
+    def build_stem(self) -> nn.Module:
+        return Stem()
+
+    def build_encoder(self) -> Encoder:
+        return ResidualEncoder(backbone_named(self.backbone)) if self.head == "residual" else super().build_encoder()
+
+    def build_head(self, width: int, dropout: float, lexicon: Lexicon) -> Head:
+        if self.head == "residual":
+            width //= 2  # its grid is the last mask's input and the trunk, side by side
+        pool = {"attention": TanhAttention, "plain": nn.BatchNorm1d, "residual": MaskedPool}[self.head](width)
+        return ChainedHeads(pool, width, dropout, lexicon=lexicon, describe=self.describes)
+
+    def recipe(self, profile: Profile) -> Recipe:
+        return profile.first_paper
 
 
+ATTENTION = Model("attention")
 BASELINES = {
     **{name: Model("plain", name) for name in ("vgg16", "vgg19", "resnet", "densenet", "mobilenet", "rad-densenet")},
     "residual-attention": Model("residual", "residual-attention"),
-    "attention-malignancy-only": Model("attention", tasks=()),
+    "attention-malignancy-only": Model("attention", describes=False),
     "attention-no-yolo": Model("attention", framing="whole"),
     "attention-vgg19": Model("attention", "vgg19"),
 }
-_TASKS = ("margin", "orientation", "shape", "echogenicity", "posterior", "likelihood")
-_FULL = Model("branches", framing="square", channels="three", tasks=_TASKS)
-_BARE = replace(_FULL, augmented=False, pretrained=False)
-TABLE_III = {  # the four ablations are cumulative
-    "birads-net": _FULL,
-    "birads-net-no-augmentation": replace(_FULL, augmented=False),
-    "birads-net-no-pretraining": _BARE,
-    "birads-net-single-channel": replace(_BARE, channels="grey"),
-    "birads-net-no-cropping": replace(_BARE, channels="grey", framing="stretched"),
-    "birads-net-resnet": replace(_FULL, backbone="resnet"),
-    "birads-net-efficientnet": replace(_FULL, backbone="efficientnet"),
-}
-TABLE_IV = {
-    "birads-net-single-branch": replace(_FULL, tasks=()),
-    "birads-net-plus-margin": replace(_FULL, tasks=_TASKS[:1]),
-    "birads-net-plus-orientation-shape": replace(_FULL, tasks=_TASKS[:3]),
-    "birads-net-plus-echo-posterior": replace(_FULL, tasks=_TASKS[:5]),
-    "birads-net": _FULL,
-}
-MODELS = {"attention": Model("attention"), **BASELINES, **TABLE_III, **TABLE_IV}
-
-
-def build_head(model: Model, dropout: float) -> ChainedHeads | Branches:
-    width = BACKBONES[model.backbone][1]
-    if model.head == "branches":
-        return Branches(width, dropout, model.tasks)
-    pools = {"attention": TanhAttention, "plain": nn.BatchNorm1d, "residual": MaskedPool}
-    return ChainedHeads(pools[model.head](width), width, dropout, describe=bool(model.tasks))
-
-
-class Network(nn.Module):
-    """Crops to logits. Its encoder is random until `encoder.load_pretrained` is called."""
-
-    def __init__(self, model: Model, dropout: float = 0) -> None:
-        super().__init__()
-        self.model = model
-        self.stem = Stem() if model.channels == "stem" else nn.Identity()
-        self.encoder, self.head = Encoder(model.backbone), build_head(model, dropout)
-        self.loss, self.probabilities = self.head.loss, self.head.probabilities
-
-    def features(self, crops: Tensor, taps: Collection[str]) -> Tensors:
-        return self.encoder(three_channels(crops) if self.model.channels == "three" else self.stem(crops), taps)
-
-    def forward(self, crops: Tensor) -> Tensors:
-        return self.head(self.features(crops, [self.model.tap])[self.model.tap])
-
-
-def decide(model: Model, finding: str, chances: np.ndarray) -> np.ndarray:
-    """The value that each row of probabilities stands for, or None."""
-    values = np.array(FINDINGS[finding], dtype=object)
-    if finding == "margin" and model.head == "branches":
-        return np.where(chances[:, 0] >= 0.5, values[0], values[1 + chances[:, 1:].argmax(1)])
-    chosen = values[chances.argmax(1)]
-    if finding == "orientation":
-        chosen[chances.max(1) <= ORIENTATION_THRESHOLD] = None
-    return chosen

@@ -27,13 +27,13 @@ class PaperNodule(Nodule):
     def category(self) -> str | None:
         if rule := rules.override(self.values):
             return rule[1]
-        read = certain(self.values)
+        read = certain(self.values, self.lexicon)
         return self.regression.ranked(read)[0] if self.regression and read else None
 
     @property
     def contributions(self) -> dict[str, float]:
         """Compared with a typical nodule."""
-        return self.regression.suspicion(certain(self.values)) if self.regression else {}
+        return self.regression.suspicion(certain(self.values, self.lexicon)) if self.regression else {}
 
     @property
     def disagreement(self) -> bool:
@@ -48,7 +48,10 @@ class PaperNodule(Nodule):
         if self.category and (rule := rules.override(self.values)):
             sentences.append(f'{text.named(self.category)}, which the rule for "{rule[0]}" sets.')
         elif self.category:
-            sentences += [f"{text.named(self.category)}.", text.reasons(self.descriptors, self.contributions)]
+            sentences += [
+                f"{text.named(self.category)}.",
+                text.reasons(self.descriptors, self.contributions, self.lexicon),
+            ]
         if self.from_image is not None:
             sentences.append(f"The probability of malignancy, read from the image, is {text.percent(self.from_image)}.")
         return " ".join(filter(None, [*sentences, self._advice()]))

@@ -6,56 +6,84 @@ import numpy as np
 import torch
 from torch import nn
 
-from sonolex.description.nodule import Assessment, Nodule
-from sonolex.lexicon import FINDINGS
-from sonolex.model.pipeline import SonolexModel
+from sonolex.description.assessment import Assessment, in_falling_confidence
+from sonolex.description.nodule import Nodule
+from sonolex.model.bundle import Bundle, BundleSettings
+from sonolex.model.pipeline import Pipeline
 from sonolex.scans.framing import in_square_pixels
-from sonolex.scans.reading import Box, Pane, Scan, inside
+from sonolex.scans.geometry import Box, Pane, inside
+from sonolex.scans.reading import Scan
 from sonolex.study.carrilero import yolo
 from sonolex.study.carrilero.category import CategoryModel
-from sonolex.study.carrilero.models import Network, decide
+from sonolex.study.carrilero.detection import DetectorSettings
+from sonolex.study.carrilero.models import ATTENTION
 from sonolex.study.carrilero.nodule import PaperNodule
 from sonolex.study.hardware import autocast, device
+from sonolex.study.networks.architecture import Network
 from sonolex.study.networks.crops import crop
+from sonolex.study.networks.weights import as_tensors, load_strictly
+
+OWN_ENCODER = "own"
 
 
-@dataclass
-class FirstPaperModel:
-    detector: nn.Module
-    detector_size: int
-    threshold: float
-    net: Network
+@dataclass(frozen=True)
+class FirstPaperSettings(BundleSettings):
+    encoder: str  # the hub's repository, or OWN_ENCODER if the bundle holds a fine-tuned one
+    detector: DetectorSettings
     crop_size: int
     learnt: list[str]  # the outputs that had labels
     category: CategoryModel | None
-    unfound: float  # the share of cancers among scans in which it finds nothing
-    phantoms: bool  # whether it learnt from nothing else
-    gatekeeper: SonolexModel  # the paper has no check that a picture is a scan, so ours is borrowed
+
+
+@dataclass
+class FirstPaperPipeline:
+    settings: FirstPaperSettings
+    detector: nn.Module
+    net: Network
+    gatekeeper: Pipeline  # the paper has no check that a picture is a scan, so ours is borrowed
+
+    @classmethod
+    def load(cls, bundle: Bundle, gatekeeper: Pipeline) -> "FirstPaperPipeline":
+        settings, weights = bundle.settings(FirstPaperSettings), as_tensors(bundle.weights)
+        detector, net = yolo.build(settings.detector.backbone), Network(ATTENTION, lexicon=settings.lexicon)
+        load_strictly(detector, weights, "the detector", prefix="detector.")
+        if settings.encoder == OWN_ENCODER:
+            load_strictly(net, weights, "the attention model", prefix="attention.")
+        else:
+            net.encoder.load_pretrained()
+            load_strictly(net.head, weights, "the attention model", prefix="attention.head.")
+        net = net.to(device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        return cls(settings, detector.to(device()).eval(), net, gatekeeper)
 
     @torch.inference_mode()
     def nodule(self, scan: Scan, pane: Pane, found: np.ndarray) -> Nodule:
         left, top, right, bottom = box = found[:4].round().astype(int).tolist()
-        grey, stretch = in_square_pixels(scan)
-        image = crop(grey, box * stretch, "padded", self.crop_size).to(device())
+        image = crop(*in_square_pixels(scan, (left, top, right, bottom)), "padded", self.settings.crop_size)
         with autocast():
-            outputs = self.net.probabilities(self.net(image))
-        chances = {name: outputs[name].cpu().numpy() for name in self.learnt}
-        values = {name: decide(self.net.model, name, chances[name])[0] for name in FINDINGS if name in chances}
+            outputs = self.net.probabilities(self.net(image.to(device())))
+        chances, findings = (
+            {name: outputs[name].cpu().numpy() for name in self.settings.learnt},
+            self.settings.lexicon.findings,
+        )
+        values = {name: self.net.decide(name, chances[name])[0] for name in findings if name in chances}
         return PaperNodule(
-            box,
-            [[left, top], [right - 1, top], [right - 1, bottom - 1], [left, bottom - 1]],
-            float(found[4]),
-            values,
-            {name: dict(zip(FINDINGS[name], chances[name][0].tolist(), strict=True)) for name in values},
-            regression=self.category,
-            from_image=round(float(chances["malignant"][0]), 4) if "malignant" in chances else None,
+            box=box,
+            outline=[[left, top], [right - 1, top], [right - 1, bottom - 1], [left, bottom - 1]],
+            confidence=float(found[4]),
+            values=values,
+            chances={
+                name: dict(zip(findings[name].by_name, chances[name][0].tolist(), strict=True)) for name in values
+            },
+            lexicon=self.settings.lexicon,
             size_mm=pane.size_mm(box),
+            regression=self.settings.category,
+            from_image=round(float(chances["malignant"][0]), 4) if "malignant" in chances else None,
         )
 
     def _detect(self, scan: Scan, pane: Pane) -> np.ndarray:
         """Rows of left, top, right, bottom and confidence."""
-        found = yolo.detect(self.detector, inside(scan.grey, pane.box), self.detector_size)
-        return found[found[:, 4] >= self.threshold] + (*pane.box[:2], *pane.box[:2], 0)
+        found = yolo.detect(self.detector, inside(scan.grey, pane.box), self.settings.detector.size)
+        return found[found[:, 4] >= self.settings.detector.threshold] + (*pane.box[:2], *pane.box[:2], 0)
 
     def assess(self, scan: Scan, box: Box | None = None) -> Assessment:
         views, other_panes = self.gatekeeper.views(scan, box)
@@ -64,5 +92,5 @@ class FirstPaperModel:
             for view in views
             for found in (np.array([[*box, 1.0]]) if box else self._detect(scan, view.pane))
         ]
-        unfound = self.unfound if views and "malignant" in self.learnt else None
-        return Assessment(sorted(nodules, key=lambda nodule: -nodule.confidence), unfound, len(views), other_panes)
+        unfound = self.settings.unfound if views and "malignant" in self.settings.learnt else None
+        return Assessment(in_falling_confidence(nodules), unfound, views=len(views), other_panes=other_panes)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from sonolex.lexicon import CATEGORIES, FINDINGS
-from sonolex.study.carrilero.category import TERMS, CategoryModel, Chances, certain
+from sonolex.lexicon import CATEGORIES, FINDINGS, LEXICON
+from sonolex.study.carrilero.category import CategoryModel, Chances, certain
 from sonolex.study.cohort.splits import Split
 
 
@@ -17,8 +17,11 @@ def stated(table: pd.DataFrame) -> list[Chances]:
 
 def fit_multinomial(cases: Sequence[Chances], categories: Sequence[str]) -> CategoryModel:
     seen = [name for name in CATEGORIES if name in set(categories)]
-    typical = [float(np.mean([c[name].get(value, 0) for c in cases if name in c] or [0])) for name, value in TERMS]
-    model = CategoryModel(seen, np.zeros((len(seen), len(TERMS))).tolist(), [0.0] * len(seen), typical)
+    terms = LEXICON.terms
+    typical = [float(np.mean([c[name].get(value, 0) for c in cases if name in c] or [0])) for name, value in terms]
+    model = CategoryModel(
+        seen, terms, weights=np.zeros((len(seen), len(terms))).tolist(), intercepts=[0.0] * len(seen), typical=typical
+    )
     if len(seen) > 1:
         ranks = [seen.index(category) for category in categories]
         fitted = LogisticRegression(max_iter=1000).fit([model.encode(case) for case in cases], ranks)

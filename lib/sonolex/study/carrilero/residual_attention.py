@@ -1,10 +1,15 @@
 """The residual attention network of Wang et al. 2017, with ResNet-50's stages as its trunk branches."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from sonolex.study.networks.encoders import Encoder
+from sonolex.study.networks.targets import Tensors
+from sonolex.study.networks.weights import load_strictly
 
 
 class ResidualUnit(nn.Sequential):
@@ -59,6 +64,22 @@ class ResidualAttention(nn.Module):
             x = mask(x, stage[1:](x))
         x = net.layer4[0](x)
         return torch.cat([x, net.layer4[1:](x)], 1)
+
+
+class ResidualEncoder(Encoder):
+    def build(self) -> nn.Module:
+        return ResidualAttention(super().build())
+
+    @property
+    def width(self) -> int:
+        return 2 * self.body.trunk.num_features
+
+    def load_pretrained(self, file: Path | None = None) -> None:
+        """The hub has only the trunk's weights, and a user's file has the masks' too."""
+        load_strictly(self.body if file else self.body.trunk, self.pretrained_weights(file), file or "ResNet-50")
+
+    def taps(self, images: Tensor, pooled: bool) -> Tensors:
+        return {"grid": self.body(images)}
 
 
 class MaskedPool(nn.Module):

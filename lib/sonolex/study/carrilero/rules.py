@@ -3,17 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sonolex.lexicon import without_round_orientation
+
 # In the paper's order. Where a cyst is also called spiculated, the later and more suspicious one stands.
 OVERRIDES = {
     ("suggestivity", "simple cyst"): "2",
     ("suggestivity", "complex cyst"): "4A",
     ("margin", "spiculated"): "5",
 }
-
-
-def without_round_orientation(findings: Mapping[str, Any]) -> dict[str, Any]:
-    """Rule 1: a round nodule is neither parallel nor not parallel."""
-    return {**findings, "orientation": None} if findings.get("shape") == "round" else dict(findings)
 
 
 def override(findings: Mapping[str, Any]) -> tuple[str, str] | None:
@@ -23,5 +20,6 @@ def override(findings: Mapping[str, Any]) -> tuple[str, str] | None:
 
 
 def apply_rules(findings: Mapping[str, Any]) -> dict[str, Any]:
+    """Rule 1, that a round nodule has no orientation, and rule 2."""
     fixed = override(findings)
     return without_round_orientation(findings) | ({"category": fixed[1]} if fixed else {})

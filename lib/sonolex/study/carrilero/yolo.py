@@ -19,7 +19,9 @@ from tqdm import tqdm
 
 from sonolex.errors import InputError
 from sonolex.study.hardware import autocast, device
-from sonolex.study.networks.weights import hub_file, load_strictly, read_weights
+from sonolex.study.networks.backbones import BACKBONES
+from sonolex.study.networks.features import RESIDENT
+from sonolex.study.networks.weights import load_strictly, read_weights
 from sonolex.study.profile import Yolo
 
 _config = Path(tempfile.mkdtemp(prefix="sonolex-yolo-"))
@@ -90,7 +92,8 @@ def _pretrain(model: Any, backbone: str, weights: Path | None) -> None:
         load_strictly(model, kept | {name: tensor for name, tensor in own.items() if ".cv3." in name}, weights)
     elif backbone == "resnet18":
         layers = {"conv1": 0, "bn1": 1, "layer1": 4, "layer2": 5, "layer3": 6, "layer4": 7}
-        given = {tuple(name.split(".", 1)): t for name, t in read_weights(hub_file("resnet18.a1_in1k")).items()}
+        stored = read_weights(BACKBONES["resnet18"].weights_file(None))
+        given = {tuple(name.split(".", 1)): tensor for name, tensor in stored.items()}
         renamed = {f"{layers[layer]}.{rest}": tensor for (layer, rest), tensor in given.items() if layer != "fc"}
         load_strictly(model.model[0].m, renamed, "ResNet-18")
 
@@ -121,6 +124,7 @@ def train(dataset: Path, settings: Yolo, weights: Path | None, seed: int) -> tup
         def final_eval(self) -> None:
             progress.close()
 
+    pixels = 3 * settings.size**2 * len(list(dataset.parent.glob("images/*/*.png")))
     options = {
         **{"model": "yolov8n.yaml", "data": str(dataset), "project": str(dataset.parent), "pretrained": False},
         **{"imgsz": settings.size, "epochs": settings.epochs, "batch": settings.batch, "nbs": settings.batch},
@@ -128,7 +132,7 @@ def train(dataset: Path, settings: Yolo, weights: Path | None, seed: int) -> tup
         # The paper's augmentation is YOLOv8's own: scaling, colour and mosaic.
         **{"scale": 0.5, "hsv_v": 0.4, "mosaic": 1.0, "close_mosaic": settings.epochs // 4},
         **{"amp": False, "device": "0" if device().type == "cuda" else "cpu"},
-        **{"seed": seed, "plots": False, "cache": "ram", "patience": 0},
+        **{"seed": seed, "plots": False, "cache": "ram" if pixels <= RESIDENT else False, "patience": 0},
     }
     with redirect_stdout(io.StringIO()):
         Trainer(overrides=options).train()

@@ -5,12 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sonolex.files import code_version, digest, read_json, write_json
-from sonolex.scans.duplicates import components, match_scans
+from sonolex.files import digest, read_json, write_json
+from sonolex.scans.duplicates import Match, components, match_scans
 from sonolex.scans.overlays import find_overlays
-from sonolex.scans.reading import CODE, read_scan
+from sonolex.scans.reading import read_scan
 from sonolex.study.cohort.curation import Curation
-from sonolex.study.cohort.table import diagnosis, each
+from sonolex.study.cohort.lots import lot
+from sonolex.study.cohort.table import diagnosis
+from sonolex.study.stages import check_current, versions_of
+from sonolex.threads import map_in_threads
 
 COLUMNS = {"copies": "int", "group": "int", "overlays": "str", "train_only": "bool", "dropped": "str"}
 ACROSS_PATIENTS = 0.1  # the least similarity that overrules two patient ids
@@ -19,15 +22,19 @@ MOSTLY, NEARLY_ALL = 0.5, 0.75  # a source is evaluated with its marks above thi
 
 def inspect_pixels(cohort: pd.DataFrame, cache: Path) -> tuple[pd.DataFrame, pd.Series]:
     """Matching pairs of scans and each scan's overlays, found from pixels alone."""
-    key = digest(list(cohort.digest), code_version("scans/duplicates", "scans/overlays", "scans/panes", *CODE))
+    key = digest(list(cohort.digest), versions := versions_of("inspection"))
     file = cache / f"inspection-{key}.json"
     if not file.exists():
-        overlays = each(lambda path: ", ".join(find_overlays(read_scan(path).rgb)) or None, cohort.path, "Overlays")
-        write_json(file, {"pairs": match_scans(cohort.path).to_dict("list"), "overlays": overlays})
+        overlays = map_in_threads(
+            lambda path: ", ".join(find_overlays(read_scan(path).rgb)) or None, cohort.path, "Overlays"
+        )
+        pairs = match_scans(cohort.path)
+        check_current(versions)
+        write_json(file, {"pairs": pairs, "overlays": overlays})
     found = read_json(file)
-    pairs = pd.DataFrame(found["pairs"]).astype({"first": int, "second": int, "is_copy": bool})
-    names = {side: cohort.index[pairs[side]] for side in ("first", "second")}
-    return pairs.assign(**names), pd.Series(found["overlays"], cohort.index, dtype="str")
+    table = pd.DataFrame(found["pairs"], columns=Match._fields).astype(Match.__annotations__)
+    names = {side: cohort.index[table[side]] for side in ("first", "second")}
+    return table.assign(**names), pd.Series(found["overlays"], cohort.index, dtype="str")
 
 
 def link(scans: pd.Index, pairs: pd.DataFrame, *shared: pd.Series) -> pd.Series:
@@ -70,14 +77,21 @@ def clean(
     overlays: pd.Series,
     audit: pd.DataFrame,
     curation: Curation,
+    *,
+    published: pd.DataFrame,
     simple_cysts_kept: float = 1.0,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """The cohort with its `group`, whether it is for `train_only`, and why it is `dropped`, if it is."""
+    """The cohort with its `group`, whether it is for `train_only`, and why it is `dropped`, if it is.
+
+    Among the `published` scans, the published copies, groups and marks stand in for those that were found here.
+    """
     scans, patients = cohort.index, cohort.source + "/" + cohort.patient
+    pairs = pairs[~(pairs["first"].isin(published.index) & pairs["second"].isin(published.index))]
+    overlays = overlays.mask(scans.isin(published.index), published.overlays)
     table = cohort.assign(
-        copies=link(scans, pairs[pairs.is_copy], audit.copies),
-        group=link(scans, _credible(pairs, patients), audit.copies, patients, curation.groups),
+        copies=link(scans, pairs[pairs.is_copy], audit.copies, published.copies),
+        group=link(scans, _credible(pairs, patients), audit.copies, published.group, patients, curation.groups),
         overlays=overlays.mask(overlays.isna() & audit.marks.reindex(scans).notna(), "listed in the audit"),
         dropped=pd.Series(index=scans, dtype="str"),
     )
@@ -93,6 +107,6 @@ def clean(
     merit = [table.external, cohort.notna().sum(axis=1), table.overlays.isna(), table.width * table.height]
     ranked = pd.concat(merit, axis=1, keys=range(4))[table.dropped.isna()].sort_values([0, 1, 2, 3], ascending=False)
     drop(table.copies[ranked.index].duplicated().reindex(scans, fill_value=False), "copy of a kept scan")
-    cysts = table[table.simple_cyst & table.dropped.isna()]
-    drop(scans.isin(cysts.sample(frac=1 - simple_cysts_kept, random_state=seed).index), "simple cyst, thinned")
+    thinned = np.array([lot(seed, "simple cysts", scan) for scan in scans]) >= simple_cysts_kept
+    drop(table.simple_cyst & thinned, "simple cyst, thinned")
     return table.assign(train_only=_for_training_only(table))

@@ -55,5 +55,5 @@ def consensus(readings: list[Reading]) -> dict[str, Any]:
     if not agreeing or not undescribed or (normal and "box" in scan):
         return scan | {"problems": [("pathology" if pathology else "category", CONTRADICTION)]}
     if not normal:
-        scan |= _labels(agreeing) | ({"malignant": float(pathology == "malignant")} if pathology else {})
+        scan |= _labels(agreeing) | ({"malignant": pathology == "malignant"} if pathology else {})
     return scan | {"simple_cyst": scan.get("suggestivity") == "simple cyst"}

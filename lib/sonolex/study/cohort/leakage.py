@@ -7,7 +7,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from sonolex.scans.framing import resize
 from sonolex.scans.reading import read_scan
-from sonolex.study.cohort.table import each
+from sonolex.threads import map_in_threads
 
 
 def leaky_and_grouped(cohort: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -16,7 +16,9 @@ def leaky_and_grouped(cohort: pd.DataFrame, seed: int) -> pd.DataFrame:
     for source, scans in cohort.dropna(subset="malignant").groupby("source"):
         if scans.group.nunique() < 5:
             continue
-        thumbnails = np.stack(each(lambda path: resize(read_scan(path).grey, 16, 16).ravel(), scans.path, "Thumbnails"))
+        thumbnails = np.stack(
+            map_in_threads(lambda path: resize(read_scan(path).grey, 16, 16).ravel(), scans.path, "Thumbnails")
+        )
         nearest = KNeighborsClassifier(1, metric="correlation")
         row = {"n": len(scans), "majority class": scans.malignant.value_counts(normalize=True).max()}
         for name, kind, groups in (("by scan (leaky)", KFold, None), ("by group", GroupKFold, scans.group)):

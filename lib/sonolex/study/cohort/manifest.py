@@ -12,8 +12,11 @@ from sonolex.errors import InputError
 from sonolex.lexicon import FINDINGS
 from sonolex.spellings import is_missing, loose, margin_labels, same_ids, squeeze, term
 from sonolex.study.cohort.consensus import Reading, consensus, with_category
+from sonolex.study.cohort.measuring import measure_files
+from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.sheets import Place, Sheet, read_sheet, some_of
-from sonolex.study.cohort.table import each, measure
+from sonolex.study.cohort.table import DESCRIBED
+from sonolex.threads import map_in_threads
 
 FORMAT = 1
 COLUMNS = ["image", "patient", "mask", "box", *FINDINGS, "category", "pathology"]
@@ -140,8 +143,30 @@ def _problems(path: Path, sheet: Sheet, faults: list[Fault]) -> list[str]:
     ]
 
 
+def _record(agreed: Reading) -> CohortScan:
+    plain = (
+        "path",
+        "source",
+        "image",
+        "patient",
+        "malignant",
+        "normal",
+        "external",
+        "simple_cyst",
+        "age",
+        "tissue",
+        "pixel_mm",
+    )
+    return CohortScan(
+        **{name: agreed[name] for name in plain if name in agreed},
+        masks=tuple(agreed.get("masks", ())),
+        boxes=(agreed["box"],) if "box" in agreed else (),
+        labels={name: agreed[name] for name in DESCRIBED if name in agreed},
+    )
+
+
 class Manifest(NamedTuple):
-    scans: list[dict[str, Any]]
+    scans: list[CohortScan]
     readings: list[Reading]  # each named reader's labels
     problems: list[str]  # each with its row and column
     notes: list[str]  # on what was not read, or not as it stands
@@ -160,12 +185,14 @@ def read_manifest(path: Path, source: str) -> Manifest:
     for reading in readings:
         reading |= {"source": source} | ({"patient": patients[reading["patient"]]} if "patient" in reading else {})
         by_image.setdefault(reading["path"], []).append(reading)
-    scans = each(measure, map(consensus, by_image.values()), f"Reading {source}")
+    agreed = list(map(consensus, by_image.values()))
+    measured = map_in_threads(measure_files, map(_record, agreed), f"Reading {source}")
     faults += [fault for rows in by_image.values() for fault in _conflicts(rows)]
-    faults += [(scan["row"], column, message) for scan in scans for column, message in scan["problems"]]
+    for scan, (_, problems) in zip(agreed, measured, strict=True):
+        faults += [(scan["row"], column, message) for column, message in [*scan.get("problems", []), *problems]]
     if ungraded := [reading["row"] for reading in readings if reading.get("assessment") in ("0", "4", "6")]:
         notes.append(f"categories 0, 6 and an undivided 4 give no label to learn from: {some_of(ungraded)}")
     if sheet.unknown:
         notes.append(f"these columns are not read: {', '.join(sheet.unknown)}")
     named = [reading for reading in readings if "reader" in reading]
-    return Manifest(scans, named, _problems(path, sheet, faults), sheet.notes + notes)
+    return Manifest([scan for scan, _ in measured], named, _problems(path, sheet, faults), sheet.notes + notes)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from sonolex.scans.reading import Box
+from sonolex.scans.geometry import Box
 
 WORDS = ["RT", "LT", "BREAST", "UOQ", "LIQ", "RAD", "10:00", "3 cm", "AXILLA", "D 1.24 cm"]
 

@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from sonolex.files import code_version, digest, replacing
+from sonolex.files import digest, replacing
 from sonolex.lexicon import CATEGORIES, MARGIN_KINDS, NO_SUGGESTIVITY
-from sonolex.scans.reading import box_of
+from sonolex.scans.geometry import box_of
 from sonolex.study.cohort.marks import draw_calipers, draw_doppler, draw_text
-from sonolex.study.cohort.table import mask_orientation
+from sonolex.study.cohort.measuring import mask_orientation
+from sonolex.study.stages import check_current, versions_of
 
 HEIGHT, WIDTH = 300, 380
 ECHO = {
@@ -131,8 +132,9 @@ def write_phantoms(folder: Path, count: int, seed: int) -> None:
 
 
 def phantom_folder(cache: Path, count: int, seed: int) -> Path:
-    folder = cache / f"phantoms-{digest(count, seed, code_version('study/cohort/phantoms', 'study/cohort/marks'))}"
+    folder = cache / f"phantoms-{digest(count, seed, versions_of('phantoms'))}"
     if not folder.exists():
+        check_current(versions_of("phantoms"))
         with replacing(folder) as partial:
             write_phantoms(partial, count, seed)
     return folder

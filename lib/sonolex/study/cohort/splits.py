@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from sonolex.study.cohort.table import diagnosis
+from sonolex.study.cohort.lots import Lots
 from sonolex.study.profile import Splits
 
 
@@ -44,47 +43,35 @@ def why_no_split(cohort: pd.DataFrame, model: str) -> str:
     )
 
 
-def _lined_up(scans: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
-    """The groups in random order within strata, so that taking every k-th one is a stratified draw."""
-    strata = scans.source + "/" + diagnosis(scans).fillna("") + "/" + scans.category.fillna("")
-    by_group = strata.groupby(scans.group).max()
-    return by_group.iloc[rng.permutation(len(by_group))].sort_values(kind="stable").index.to_numpy()
-
-
-def _draw(scans: pd.DataFrame, share: float, rng: np.random.Generator) -> np.ndarray:
-    groups = _lined_up(scans, rng)
-    count = max(round(share * len(groups)), 1) if len(groups) > 1 else 0
-    return groups[((np.arange(count) + rng.random()) * len(groups) / max(count, 1)).astype(int)]
-
-
-def make_splits(cohort: pd.DataFrame, settings: Splits, seed: int) -> pd.DataFrame:
-    """Grouped, stratified splits of the kept scans. `final` trains on all of them, for the bundle."""
-    usable = ~cohort.group.isin(cohort.group[cohort.external])
-    clean = ~cohort.train_only
+def make_splits(cohort: pd.DataFrame, settings: Splits, seed: int, published: pd.DataFrame) -> pd.DataFrame:
+    """Grouped splits of the kept scans. `final` trains on all of them, for the bundle."""
+    lots = Lots(cohort, seed, published)
+    usable, clean, located = ~lots.groups_with(cohort.external), ~cohort.train_only, cohort.boxes.notna()
     columns = {}
 
-    def add(name: str, pool: pd.Series, tested: pd.Series, evaluable: pd.Series = clean) -> None:
-        training = pool & ~cohort.group.isin(cohort.group[tested])
-        rng = np.random.default_rng([seed, *name.encode()])
-        validating = cohort.group.isin(_draw(cohort[training & clean], settings.validation_share, rng))
+    def add(name: str, pool: pd.Series, tested: pd.Series, *, evaluable: pd.Series = clean, draw: str = "") -> None:
+        training = pool & ~lots.groups_with(tested)
+        validating = lots.share(
+            f"{draw or name} validation", settings.validation_share, among=training & clean, needed=located
+        )
         roles = pd.Series(index=cohort.index, dtype="str").mask(training & ~validating, "train")
         roles = roles.mask(training & validating & clean, "validation").mask(tested & evaluable, "test")
         if {"train", "validation"} <= set(roles) and ("test" in set(roles) or name.startswith("final")):
             columns[name] = roles
 
-    held_out = cohort.group.isin(_draw(cohort[usable & clean], settings.test_share, np.random.default_rng([seed, 0])))
+    held_out = lots.share("test", settings.test_share, among=usable & clean, needed=located)
     for repeat in range(settings.test_repeats):
         add(f"test/{repeat}/0", usable, held_out)
     for repeat in range(settings.cv_repeats):
-        groups = _lined_up(cohort[usable & clean & ~held_out], np.random.default_rng([seed, 1, repeat]))
+        folds = lots.folds(f"cv/{repeat}", settings.cv_folds).where(lots.groups_with(usable & clean & ~held_out))
         for fold in range(settings.cv_folds):
-            add(f"cv/{repeat}/{fold}", usable & ~held_out, cohort.group.isin(groups[fold :: settings.cv_folds]))
+            add(f"cv/{repeat}/{fold}", usable & ~held_out, folds == fold)
     comparable = clean | (cohort.source == "breast")  # all of BrEaST, as in other published work
-    groups = _lined_up(cohort[usable & comparable], np.random.default_rng([seed, 2]))
+    folds = lots.folds("five-fold/0", 5).where(lots.groups_with(usable & comparable))
     for fold in range(5):
-        add(f"five-fold/0/{fold}", usable, cohort.group.isin(groups[fold::5]), comparable)
-    for fold, (_, scans) in enumerate(cohort.groupby(["source", "external"])):
+        add(f"five-fold/0/{fold}", usable, folds == fold, evaluable=comparable)
+    for fold, ((source, _), scans) in enumerate(cohort.groupby(["source", "external"])):
         tested = pd.Series(cohort.index.isin(scans.index), cohort.index)
-        add(f"external/0/{fold}", usable, tested, evaluable=tested)
+        add(f"external/0/{fold}", usable, tested, evaluable=tested, draw=f"external/{source}")
     add("final/0/0", usable, pd.Series(False, cohort.index))
     return pd.DataFrame(columns, cohort.index)

@@ -83,17 +83,8 @@ class ScanStack:
         return F.avg_pool2d(crops[:, None], fine) / 255
 
 
-def crop(grey: np.ndarray, box: Sequence[float], framing: Framing, size: int, change: Augmentation = PLAIN) -> Tensor:
+def crop(
+    grey: np.ndarray, box: Sequence[float] | np.ndarray, framing: Framing, size: int, change: Augmentation = PLAIN
+) -> Tensor:
     """One scan's crop, as a batch of one."""
     return ScanStack([grey]).cut(torch.tensor([0]), torch.tensor([list(box)]).float(), framing, size, change)
-
-
-def three_channels(crops: Tensor) -> Tensor:
-    """BI-RADS-Net's input: the grey crop, the same with its histogram equalised, and the same smoothed."""
-    levels = (crops * 255).round().long().flatten(1)
-    counts = crops.new_zeros(len(crops), 256).scatter_add_(1, levels, torch.ones_like(crops).flatten(1)).cumsum(1)
-    darkest = counts.gather(1, levels.amin(1, keepdim=True))
-    equalised = ((counts - darkest) / (counts[:, -1:] - darkest).clamp(min=1)).gather(1, levels).view_as(crops)
-    binomial = crops.new_tensor([1, 4, 6, 4, 1]) / 16
-    smoothed = F.conv2d(F.pad(crops, (2, 2, 2, 2), "reflect"), binomial.outer(binomial)[None, None])
-    return torch.cat([crops, equalised, smoothed.to(crops.dtype)], 1)

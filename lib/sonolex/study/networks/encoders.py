@@ -1,96 +1,89 @@
-"""The convolutional encoders of both papers and their baselines, and the first paper's stem."""
+"""A backbone as a network that gives `grid`, the map that an attention head reads, and `pooled`, a mean vector."""
 
-from collections.abc import Collection
+import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import timm
-import torch
-from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.models.vgg import cfgs, make_layers
 
-from sonolex.errors import NotRun
-from sonolex.study.carrilero.residual_attention import ResidualAttention
-from sonolex.study.networks.weights import hub_file, load_strictly, normalise, read_weights
-
-# Each backbone's name on the timm hub, and its number of features.
-BACKBONES = {
-    "vgg16": ("vgg16.tv_in1k", 512),
-    "vgg19": ("vgg19.tv_in1k", 512),
-    "resnet": ("resnet50.tv_in1k", 2048),
-    "residual-attention": ("resnet50.tv_in1k", 2048),
-    "densenet": ("densenet121.tv_in1k", 1024),
-    "rad-densenet": ("densenet121", 1024),
-    "mobilenet": ("mobilenetv2_100.ra_in1k", 1280),
-    "efficientnet": ("efficientnet_b0.ra_in1k", 1280),
-}
-
-
-def check_available(backbone: str, file: Path | None) -> None:
-    """Raise NotRun for an encoder whose weights the user has to bring."""
-    if backbone == "rad-densenet" and not file:
-        raise NotRun(
-            "needs RadImageNet's DenseNet121.pt, linked from github.com/BMEII-AI/RadImageNet, as weights.rad-densenet"
-        )
-    if backbone == "vgg19" and not file and not try_to_load_from_cache("timm/vgg19.tv_in1k", "model.safetensors"):
-        raise NotRun("needs VGG19's weights: `hf download timm/vgg19.tv_in1k`, or a file as weights.vgg19")
-
-
-class Stem(nn.Module):
-    """Convolution, GELU and pooling, 450 → 224 px. It starts as the identity, so pretrained filters fit at once."""
-
-    GAIN, LIFT = 4.0, 3.0  # above 3, GELU is as good as linear
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.convolution = nn.Conv2d(1, 3, 3)
-        start = F.pad(torch.full((3, 1, 1, 1), self.GAIN), (1, 1, 1, 1))
-        self.convolution.load_state_dict({"weight": start, "bias": torch.full((3,), self.LIFT)})
-
-    def forward(self, crops: Tensor) -> Tensor:
-        with torch.autocast(crops.device.type, enabled=False):  # bfloat16 would merge neighbouring grey levels
-            maps = self.convolution(crops).contiguous(memory_format=torch.channels_last)
-            return (F.max_pool2d(F.gelu(maps), 2) - self.LIFT) / self.GAIN
+from sonolex.study.networks.backbones import Backbone
+from sonolex.study.networks.targets import Tensors
+from sonolex.study.networks.weights import load_strictly, normalise, read_weights
 
 
 class Encoder(nn.Module):
-    """Gives `pooled`, the mean of the last feature map, and `grid`, the map that an attention head reads."""
+    """Any timm model. Its grid is its last feature map, or a transformer's patch tokens."""
 
-    def __init__(self, backbone: str) -> None:
+    def __init__(self, backbone: Backbone) -> None:
         super().__init__()
         self.backbone = backbone
-        self.body: Any
-        if backbone.startswith("vgg"):
-            self.body = make_layers(cfgs["D" if backbone == "vgg16" else "E"])
-            for layer in self.body:
-                if isinstance(layer, nn.Conv2d):
-                    nn.init.kaiming_normal_(layer.weight)
-        else:
-            self.body = timm.create_model(BACKBONES[backbone][0], num_classes=0)
-        if backbone == "residual-attention":
-            self.body = ResidualAttention(self.body)
+        self.mean, self.std = backbone.mean_and_deviation
+        self.fixed_size: tuple[int, int] | None = None
+        self.body: Any = self.build()
+
+    def build(self) -> nn.Module:
+        create = partial(timm.create_model, self.backbone.timm_name, num_classes=0)
+        if not self.backbone.config.fixed_input_size:
+            return create()
+        try:
+            return create(dynamic_img_size=True, dynamic_img_pad=True)
+        except TypeError:  # timm does not list the models that take these options
+            self.fixed_size = self.backbone.config.input_size[1:]
+            return create()
+
+    @property
+    def width(self) -> int:
+        return self.body.num_features
+
+    def pretrained_weights(self, file: Path | None) -> dict[str, Tensor]:
+        """Without the classifier, and under the network's own names."""
+        classifier, (theirs, ours) = self.backbone.config.classifier, self.backbone.prefixes
+        skipped = tuple(f"{name}." for name in ([classifier] if isinstance(classifier, str) else classifier or ()))
+        return {
+            ours + name.removeprefix(theirs): tensor
+            for name, tensor in read_weights(self.backbone.weights_file(file)).items()
+            if name.startswith(theirs) and not name.startswith(skipped)
+        }
 
     def load_pretrained(self, file: Path | None = None) -> None:
-        check_available(self.backbone, file)
-        source = file or hub_file(BACKBONES[self.backbone][0])
-        weights = {k: v for k, v in read_weights(source).items() if not k.startswith(("fc.", "classifier."))}
-        if self.backbone.startswith("vgg"):
-            load_strictly(self.body, weights, source, "features.")
-        elif self.backbone == "rad-densenet":
-            load_strictly(self.body.features, weights, source, "backbone.0.")
-        elif self.backbone == "residual-attention" and not file:
-            load_strictly(self.body.trunk, weights, source)
-        else:
-            load_strictly(self.body, weights, source)
+        load_strictly(self.body, self.pretrained_weights(file), file or self.backbone.timm_name)
 
-    def forward(self, images: Tensor, taps: Collection[str]) -> dict[str, Tensor]:
-        images = normalise(images, (0.5,) * 3, (0.5,) * 3) if self.backbone == "rad-densenet" else normalise(images)
-        if self.backbone == "residual-attention":
-            return {"grid": self.body(images)}
-        if not self.backbone.startswith("vgg"):
-            return {"pooled": self.body(images)}
+    def _as_map(self, features: Tensor) -> Tensor:
+        if features.ndim == 3:
+            patches = features[:, getattr(self.body, "num_prefix_tokens", 0) :]
+            return patches.mT.unflatten(2, (math.isqrt(patches.shape[1]), -1))
+        return features.movedim(-1, 1) if getattr(self.body, "output_fmt", "") == "NHWC" else features
+
+    def taps(self, images: Tensor, pooled: bool) -> Tensors:
+        """From normalised images. Without `pooled`, an encoder may save itself that work."""
+        if self.fixed_size:
+            images = F.interpolate(images, self.fixed_size, mode="bilinear", antialias=True)
+        grid = self._as_map(self.body.forward_features(images))
+        return {"grid": grid, "pooled": grid.mean((2, 3))}
+
+    def forward(self, images: Tensor, pooled: bool = True) -> Tensors:
+        return self.taps(normalise(images, self.mean, self.std), pooled)
+
+
+class FourStageVgg(Encoder):
+    """Without timm's 120 million weights of dense layers."""
+
+    def build(self) -> nn.Module:
+        body = make_layers(cfgs["D" if self.backbone.timm_name.startswith("vgg16") else "E"])
+        for layer in body:
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight)
+        return body
+
+    @property
+    def width(self) -> int:
+        return 512
+
+    def taps(self, images: Tensor, pooled: bool) -> Tensors:
         fourth = [i for i, layer in enumerate(self.body) if isinstance(layer, nn.MaxPool2d)][3] + 1
         grid = self.body[:fourth](images)
-        return {"grid": grid} | ({"pooled": self.body[fourth:](grid).mean((2, 3))} if "pooled" in taps else {})
+        return {"grid": grid} | ({"pooled": self.body[fourth:](grid).mean((2, 3))} if pooled else {})

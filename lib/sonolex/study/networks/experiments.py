@@ -1,175 +1,181 @@
 """Train the papers' models on each protocol's splits, and collect their predictions."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import torch
-from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from sonolex.errors import NotRun
-from sonolex.files import code_version, digest, read_json
-from sonolex.lexicon import FINDINGS
-from sonolex.study.carrilero.detection import detector_job
-from sonolex.study.carrilero.models import MODELS, Network, build_head, decide
+from sonolex.files import digest
+from sonolex.lexicon import FINDINGS, LEXICON
+from sonolex.model.bundle import WEIGHTS
+from sonolex.scans.geometry import Box
 from sonolex.study.cohort.splits import Split, why_no_split
-from sonolex.study.cohort.table import BOX, fingerprint
+from sonolex.study.cohort.table import fingerprint, scan_records, to_table
 from sonolex.study.hardware import autocast, device
 from sonolex.study.jobs import Job, run_jobs
 from sonolex.study.loop import EVALUATION_BATCH, fit
-from sonolex.study.networks.encoders import check_available
-from sonolex.study.networks.features import Inputs
-from sonolex.study.networks.targets import encode, value_weights
+from sonolex.study.networks.architecture import Architecture
+from sonolex.study.networks.backbones import backbone_named
+from sonolex.study.networks.features import BatchSource
+from sonolex.study.networks.targets import Tensors, encode, value_weights
+from sonolex.study.networks.weights import save_weights
 from sonolex.study.run import Run
 
-CODE = [
-    "lexicon",
-    "study/networks/experiments",
-    "study/loop",
-    "study/carrilero/attention",
-    "study/birads_net/network",
-    "study/networks/targets",
-]
 KEYS = ["model", "protocol", "repeat", "fold", "scan"]
 KEPT = "test/0/0"  # the split whose weights are stored, for pictures and the bundle
 
 
-def inputs_for(run: Run, name: str) -> Inputs:
-    model, profile = MODELS[name], run.profile
-    recipe = profile.birads_net if model.head == "branches" else profile.first_paper
-    weights = {str(key): file for key, file in profile.weights.items()}.get(model.backbone)
-    return Inputs(model, recipe, run.cohort.dropna(subset=BOX), weights, profile.seed, run.cache)
+class Detections(NamedTuple):
+    """A detector's most confident box, for each scan in which it found any."""
+
+    boxes: dict[str, Box]
+    job: Job
+
+
+def batch_source(run: Run, model: Architecture) -> BatchSource:
+    profile, scans = run.profile, scan_records(run.cohort.dropna(subset="boxes"))
+    return BatchSource(
+        model,
+        model.recipe(profile),
+        scans,
+        weights=profile.weights.get(model.backbone),
+        seed=profile.seed,
+        cache=run.cache,
+    )
 
 
 @torch.inference_mode()
-def predict(net: Any, inputs: Inputs, scans: pd.Index, learnt: Iterable[str]) -> pd.DataFrame:
+def _predict(net: Any, source: BatchSource, scans: pd.Index, learnt: Collection[str]) -> pd.DataFrame:
     """Each scan's values and probabilities, for the outputs that had any label to learn from."""
     if scans.empty:
         return pd.DataFrame(index=scans)
     with autocast():
-        batches = torch.tensor(inputs.scans.index.get_indexer(scans)).split(EVALUATION_BATCH)
-        parts = [net.probabilities(net(inputs.batch(index, False))) for index in batches]
+        batches = source.positions(scans).split(EVALUATION_BATCH)
+        parts = [net.probabilities(net(source.batch(index, training=False))) for index in batches]
     columns = {}
     for name in [name for name in parts[0] if name in learnt]:
         chances = torch.cat([part[name] for part in parts]).float().cpu().numpy()
         if name in FINDINGS:
-            columns[name] = decide(inputs.model, name, chances)
+            columns[name] = net.decide(name, chances)
             columns |= {f"p {name} {value}": chances[:, i] for i, value in enumerate(FINDINGS[name])}
         else:
             columns["p_malignant" if name == "malignant" else name] = chances
     return pd.DataFrame(columns, scans)
 
 
-def train_and_predict(inputs: Inputs, split: Split, detected: Inputs | None, folder: Path) -> None:
-    """One job. With `detected`, the test scans are also described from YOLO's boxes."""
-    torch.manual_seed(int(digest(inputs.seed, split.name)[:8], 16))
-    recipe, inputs = inputs.recipe, replace(inputs)  # a copy, whose mapped features are let go with it
-    net = build_head(inputs.model, recipe.dropout).to(device()) if inputs.frozen else inputs.network()
-    train, validation = (torch.tensor(inputs.scans.index.get_indexer(split.scans(r))) for r in ("train", "validation"))
+def _targets(source: BatchSource, train: Tensor) -> tuple[Tensors, list[str]]:
+    """Every scan's labels, with weights from those of the training scans, and the outputs that these can teach."""
+    targets = encode(to_table(source.scans))
+    seen = {name: labels[train] for name, labels in targets.items()}
+    for name, weights in value_weights(seen, source.recipe.balance).items():
+        targets[f"weight {name}"] = torch.ones(len(source.scans)).index_copy(0, train, weights)
+    learnt = [name for name, labels in seen.items() if not labels.isnan().all()]
+    return {name: labels.to(device()) for name, labels in targets.items()}, learnt
+
+
+def train_and_predict(source: BatchSource, split: Split, detected: BatchSource | None, folder: Path) -> None:
+    """One job. With `detected`, the test scans are also described from the detector's boxes."""
+    torch.manual_seed(int(digest(source.seed, split.name)[:8], 16))
+    recipe, source = source.recipe, replace(source)  # a copy, whose remembered features are let go with it
+    net = (
+        source.model.build_head(source.width, recipe.dropout, LEXICON).to(device())
+        if source.frozen
+        else source.network()
+    )
+    train, validation = (source.positions(split.scans(role)) for role in ("train", "validation"))
     # Mixed, for a batch of one source alone would lack descriptors and score a smaller loss.
     validation = validation[torch.randperm(len(validation), generator=torch.Generator().manual_seed(0))]
-    targets = encode(inputs.scans)
-    seen = {name: labels[train] for name, labels in targets.items()}
-    for name, weights in value_weights(seen, recipe.balance).items():
-        targets[f"weight {name}"] = torch.ones(len(inputs.scans)).index_copy(0, train, weights)
-    targets = {name: labels.to(device()) for name, labels in targets.items()}
+    targets, learnt = _targets(source, train)
 
-    def batches(index: torch.Tensor, training: bool) -> Any:
+    def batches(index: Tensor, training: bool) -> Any:
         rows = index.to(device())
-        return (inputs.batch(index, training),), {name: labels[rows] for name, labels in targets.items()}
+        return (source.batch(index, training),), {name: labels[rows] for name, labels in targets.items()}
 
     fit(net, batches, train, validation, recipe, autocast()).to_csv(folder / "history.csv", index=False)
-    learnt, tested = [name for name, labels in seen.items() if not labels.isnan().all()], split.scans("test")
-    tables = {"test-manual" if split.protocol == "test" else split.protocol: predict(net, inputs, tested, learnt)}
+    tested = split.scans("test")
+    tables = {"test-manual" if split.protocol == "test" else split.protocol: _predict(net, source, tested, learnt)}
     if detected:
-        found = tested.intersection(detected.scans.index)
-        tables["test"] = predict(net, replace(detected), found, learnt).reindex(tested)
+        found = tested.intersection([scan.name for scan in detected.scans])
+        tables["test"] = _predict(net, replace(detected), found, learnt).reindex(tested)
     pd.concat(tables, names=["protocol", "scan"]).to_csv(folder / "predictions.csv", float_format="%.5f")
     if split.name == KEPT:
-        state = {("head." if inputs.frozen else "") + k: v.cpu().contiguous() for k, v in net.state_dict().items()}
-        save_file(state, folder / "weights.safetensors")
+        save_weights(net.state_dict(prefix="head." if source.frozen else ""), folder / WEIGHTS)
 
 
-def _yolo_boxes(run: Run, inputs: Inputs, split: Split) -> tuple[Inputs | None, str]:
-    """The test scans with YOLO's most confident box, where it has one above its threshold."""
-    if inputs.model.framing == "whole":
-        return inputs, ""
-    try:
-        job = detector_job(run)
-    except NotRun:
-        return None, ""
-    if not job.done:
-        run.require("02_yolo_detection")
-    boxes = pd.read_csv(job.folder / "boxes.csv").drop_duplicates("scan").set_index("scan")
-    boxes = boxes[boxes.confidence >= read_json(job.folder / "detector.json")["threshold"]]
-    scans = inputs.scans.loc[split.scans("test").intersection(boxes.index)]
-    return replace(inputs, scans=scans.assign(**boxes.loc[scans.index, BOX].round())), job.folder.name
+def training_job(run: Run, name: str, source: BatchSource, *, split: Split, detections: Detections | None) -> Job:
+    detected, needs = None, []
+    if split.protocol == "test" and source.model.framing == "whole":
+        detected = source
+    elif split.protocol == "test" and detections:
+        boxes, needs = detections.boxes, [detections.job]
+        found = [replace(scan, boxes=(boxes[scan.name],)) for scan in source.scans if scan.name in boxes]
+        detected = replace(source, scans=found)
+    key = [type(source.model).__name__, vars(source.model), source.recipe.model_dump(), source.key]
+    key += [fingerprint(run.cohort.loc[split.roles.index]), split.name, split.roles.to_dict()]
+    work = partial(train_and_predict, source, split, detected)
+    return Job.keyed(run, f"{name} {split.name}", stage="training", key=key, work=work, needs=needs)
 
 
-def _job(run: Run, name: str, inputs: Inputs, split: Split) -> Job:
-    detected, detector = _yolo_boxes(run, inputs, split) if split.protocol == "test" else (None, "")
-    key = [asdict(inputs.model), inputs.recipe.model_dump(), inputs.key, fingerprint(inputs.scans), detector]
-    key += [split.name, split.roles.to_dict(), code_version(*CODE)]
-    return Job.keyed(run, f"{name} {split.name}", key, partial(train_and_predict, inputs, split, detected))
+def usable_splits(run: Run, protocols: Iterable[str]) -> list[Split]:
+    """Within the scans that have a box, and with some of those in each role."""
+    splits = [split.within(run.cohort.dropna(subset="boxes").index) for split in run.splits(*protocols)]
+    return [split for split in splits if split.roles.nunique() == 3]
 
 
 @dataclass
-class Results:
+class Experiment:
     predictions: pd.DataFrame
     history: pd.DataFrame
-    not_run: dict[str, str] = field(default_factory=dict)
+    not_run: dict[str, str]  # each such model's reason
 
 
-def train_models(run: Run, names: Iterable[str], protocols: Iterable[str], required: bool = True) -> Results:
-    """Run each model on each split of these protocols, unless that was done before."""
-    located = run.cohort.dropna(subset=BOX).index
-    splits = [split.within(located) for split in run.splits(*protocols)]
-    splits = [split for split in splits if split.roles.nunique() == 3]
+def _collect(jobs: Mapping[tuple[str, str, int, int], Job], file: str) -> pd.DataFrame:
+    tables = [
+        pd.DataFrame(dict(zip(KEYS, key, strict=False)), table.index).assign(**table)
+        for key, job in jobs.items()
+        for table in [pd.read_csv(job.folder / file, keep_default_na=False, na_values=[""])]
+    ]
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=KEYS)
+
+
+def train_models(
+    run: Run,
+    models: Mapping[str, Architecture],
+    protocols: Iterable[str],
+    *,
+    detections: Detections | None = None,
+    required: bool = True,
+) -> Experiment:
+    """Run each model on each split of these protocols, unless that was done before.
+
+    Under `test`, each is shown the radiologist's box and, if there are `detections`, the detector's.
+    """
+    splits = usable_splits(run, protocols)
     if required and not splits:
         raise NotRun(why_no_split(run.cohort, "This model"))
     jobs: dict[tuple[str, str, int, int], Job] = {}
     not_run = {}
-    for name in names:
-        inputs = inputs_for(run, name)
+    for name, model in models.items():
+        source = batch_source(run, model)
         try:
-            check_available(inputs.model.backbone, inputs.weights)
+            backbone_named(model.backbone).check_available(source.weights)
         except NotRun as reason:
             not_run[name] = str(reason)
             continue
-        mine = {(name, s.protocol, s.repeat, s.fold): _job(run, name, inputs, s) for s in splits}
-        if inputs.frozen and not all(job.done for job in mine.values()):
-            for number in range(inputs.views):
-                replace(inputs).view(number)  # on a copy, so that the scans it reads are not sent with each job
-        jobs |= mine
-    run_jobs(list(jobs.values()), run.profile.compute)
-
-    def collect(file: str) -> pd.DataFrame:
-        tables = [
-            pd.DataFrame(dict(zip(KEYS, key, strict=False)), table.index).assign(**table)
-            for key, job in jobs.items()
-            for table in [pd.read_csv(job.folder / file, keep_default_na=False, na_values=[""])]
-        ]
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=KEYS)
-
-    return Results(collect("predictions.csv"), collect("history.csv"), not_run)
-
-
-def kept_job(run: Run, name: str) -> Job:
-    """A model's finished job on the first `test` split, whose folder has what it learnt."""
-    inputs = inputs_for(run, name)
-    splits = [split.within(inputs.scans.index) for split in run.splits("test") if split.name == KEPT]
-    if not splits or splits[0].roles.nunique() < 3:
-        raise NotRun(why_no_split(run.cohort, "The first paper's `test` protocol"))
-    job = _job(run, name, inputs, splits[0])
-    if not job.done:
-        run.require("03_attention_model")
-    return job
-
-
-def trained_network(run: Run, name: str) -> Network:
-    net = inputs_for(run, name).network()
-    net.load_state_dict(net.state_dict() | load_file(kept_job(run, name).folder / "weights.safetensors"))
-    return net.eval()
+        own = {
+            (name, s.protocol, s.repeat, s.fold): training_job(run, name, source, split=s, detections=detections)
+            for s in splits
+        }
+        for number, cache in enumerate(source.caches if source.frozen else ()):
+            run.uses(f"{name} features {number}", cache.folder, cache.versions)
+        if source.frozen and not all(job.done for job in own.values()):
+            source.fill_caches()  # here, once and on all cores, for the jobs to share
+        jobs |= own
+    run_jobs(run, list(jobs.values()))
+    return Experiment(_collect(jobs, "predictions.csv"), _collect(jobs, "history.csv"), not_run)

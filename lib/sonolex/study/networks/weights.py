@@ -1,25 +1,14 @@
-"""Pretrained weights: found in the cache, on the hub or in a user's file, and loaded strictly."""
+"""Weights as PyTorch holds them: read without running code, and loaded strictly."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from sonolex.errors import InputError
-
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-
-def hub_file(name: str) -> Path:
-    """The weights of a timm model. Once they are cached, no connection is made."""
-    cached = try_to_load_from_cache(f"timm/{name}", "model.safetensors")
-    try:
-        return Path(cached if isinstance(cached, str) else hf_hub_download(f"timm/{name}", "model.safetensors"))
-    except Exception as error:  # the hub and its HTTP client raise many types
-        cause = str(error.__cause__ or error).partition("\n")[0]
-        raise InputError(f"The weights timm/{name} are not cached and could not be fetched: {cause}") from error
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
@@ -30,6 +19,14 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         raise InputError(f"{path} is not a plain file of weights ({type(error).__name__}).") from error
 
 
+def as_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    return {name: torch.tensor(array) for name, array in arrays.items()}
+
+
+def save_weights(weights: Mapping[str, Tensor], file: Path) -> None:
+    save_file({name: tensor.cpu().contiguous() for name, tensor in weights.items()}, file)
+
+
 def load_strictly(module: nn.Module, weights: dict[str, Tensor], what: object, prefix: str = "") -> None:
     """Load the tensors under `prefix`, which must be exactly the module's own."""
     try:
@@ -38,7 +35,7 @@ def load_strictly(module: nn.Module, weights: dict[str, Tensor], what: object, p
         raise InputError(f"The weights of {what} do not fit the network. {str(error)[:400]}") from None
 
 
-def normalise(images: Tensor, mean: tuple[float, ...] = IMAGENET_MEAN, std: tuple[float, ...] = IMAGENET_STD) -> Tensor:
+def normalise(images: Tensor, mean: tuple[float, ...], std: tuple[float, ...]) -> Tensor:
     """Images of one or three channels from 0 to 1, as a pretrained encoder expects them."""
     centred = (images - images.new_tensor(mean)[:, None, None]) / images.new_tensor(std)[:, None, None]
     return centred.contiguous(memory_format=torch.channels_last)

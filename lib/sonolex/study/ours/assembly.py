@@ -1,99 +1,125 @@
 """Complete our model around a trained finder and outliner, and save it as a bundle."""
 
-from dataclasses import asdict, replace
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from safetensors.torch import load_file
 
-from sonolex.model import bundle
-from sonolex.model.locator import Locator, mask_chances
+from sonolex.lexicon import LEXICON
+from sonolex.model.bundle import WEIGHTS, TrainedOn, read_arrays, save_bundle
+from sonolex.model.encoder import encoder_file
+from sonolex.model.locator import Locator, Preprocessing
 from sonolex.model.measures import Features, measure
-from sonolex.model.pipeline import SonolexModel
+from sonolex.model.pipeline import EncoderName, Pipeline, SonolexSettings
 from sonolex.model.readout import Readout
 from sonolex.model.risk import RiskModel
+from sonolex.model.runtime import Weights
 from sonolex.scans.panes import find_panes
-from sonolex.scans.reading import read_scan
-from sonolex.study.cohort.splits import Split
-from sonolex.study.cohort.table import BOX
-from sonolex.study.ours import gate
-from sonolex.study.ours.readout import Design, fit_readout
-from sonolex.study.ours.risk import fit_risk, unfound_probability
-from sonolex.study.ours.testing import FOUND, Evaluator, overlap, reference_mask
-from sonolex.study.ours.views import Views, scan_views
+from sonolex.study.cohort.table import scan_records, unfound_probability
+from sonolex.study.ours.gate import fit_gate
+from sonolex.study.ours.readout import MeasuredNodules, ReadoutInputs, fit_readout
+from sonolex.study.ours.risk import fit_risk
+from sonolex.study.ours.testing import FOUND, LabelledScan
+from sonolex.study.ours.tokens import TokenCache
+from sonolex.study.ours.views import scan_views
 
 READOUT_VIEWS = 4
 THRESHOLDS = 0.5, 0.7
 ABLATIONS = {
-    "one mean over the zoom, no regions": Design(regions=False),
-    "no tokens from the zoom": Design(zoom=False),
-    "no tokens from the whole scan": Design(scan=False),
-    "no geometry or echo measures": Design(measures=False),
-    "no augmented views in the readout": Design(views=1),
+    "one mean over the zoom, no regions": ReadoutInputs(regions=False),
+    "no tokens from the zoom": ReadoutInputs(zoom=False),
+    "no tokens from the whole scan": ReadoutInputs(scan=False),
+    "no geometry or echo measures": ReadoutInputs(measures=False),
+    "no augmented views in the readout": ReadoutInputs(views=1),
 }
 
 
-def _features(views: Views, scans: pd.DataFrame, locator: Locator) -> list[list[Features]]:
-    """The training nodules, measured inside the outlines that the outliner draws, as they will be in use."""
-    arrays, count, features = views.arrays(), min(READOUT_VIEWS, views.settings.views), []
-    for i, row in zip(views.scans.index.get_indexer(scans.index), scans.itertuples(), strict=True):
-        zoom, picture, scan = (arrays[name][i, :count] for name in ("zoom tokens", "zoom picture", "scan tokens"))
-        chances, drawn = mask_chances(locator.outliner, zoom, picture), scan_views(row, count, views.seed)
-        features.append([measure(v.grey, v.window, chances[n], zoom[n], scan[n]) for n, v in enumerate(drawn)])
-    return features
+def _measure_nodules(tokens: TokenCache, nodules: pd.DataFrame, locator: Locator) -> MeasuredNodules:
+    """Inside the outlines that the outliner draws, as they will be measured in use."""
+    count = min(READOUT_VIEWS, tokens.settings.views)
+
+    def features() -> Iterator[Features]:
+        for nodule in scan_records(nodules):
+            zoom, scan = (tokens.read(nodule, name, slice(count)) for name in ("zoom", "scan"))
+            chances = locator.outliner(zoom.tokens, zoom.picture)
+            for number, view in enumerate(scan_views(nodule, count, tokens.seed)):
+                yield measure(view.grey, view.window, chances[number], zoom.tokens[number], scan.tokens[number])
+
+    return MeasuredNodules.gather(nodules, count, features())
 
 
-def _fit_describer(
-    features: list[list[Features]], scans: pd.DataFrame, design: Design
-) -> tuple[Readout, RiskModel | None]:
-    readout, held_out = fit_readout(features, scans, design)
+def _fit_describer(nodules: MeasuredNodules, inputs: ReadoutInputs) -> tuple[Readout, RiskModel | None]:
+    readout, held_out = fit_readout(nodules, inputs)
     readings = [readout.read(evidence) for evidence in held_out]
     log_odds = None if readings[0].log_odds is None else np.array([reading.log_odds for reading in readings])
-    return readout, fit_risk(scans, [reading.values for reading in readings], log_odds)
+    return readout, fit_risk(nodules.labels, [reading.values for reading in readings], log_odds)
 
 
-def _detection(locator: Locator, validation: pd.DataFrame) -> dict[str, float]:
+def _detection(locator: Locator, validation: pd.DataFrame) -> tuple[float, float]:
     """The threshold, and the probability of malignancy for a scan that stays below it.
 
     The threshold is the highest within THRESHOLDS that loses no validation nodule: a miss is the worse error.
     """
-    confidences, threshold = [], THRESHOLDS[1]
-    for row in validation.itertuples():
-        scan = read_scan(row.path)
-        candidates = [locator.candidates(locator.look(scan.grey, pane))[0] for pane in find_panes(scan)]
+    lowest, threshold = THRESHOLDS
+    confidences = []
+    for labelled in map(LabelledScan.read, scan_records(validation)):
+        scan = labelled.scan
+        candidates = [locator.candidates(locator.first_pass(scan.grey, pane))[0] for pane in find_panes(scan)]
         best = max(candidates, key=lambda candidate: candidate.confidence)
         confidences.append(best.confidence)
-        if pd.notna(row.left) and overlap(best.outline, row, reference_mask(row)) >= FOUND:
-            threshold = max(min(threshold, np.floor(best.confidence * 1000) / 1000), THRESHOLDS[0])
-    return {"threshold": threshold, "unfound": unfound_probability(validation[np.array(confidences) < threshold])}
+        if labelled.record.boxes and labelled.overlap(best.outline) >= FOUND:
+            threshold = max(min(threshold, math.floor(best.confidence * 1000) / 1000), lowest)
+    return threshold, unfound_probability(validation[np.array(confidences) < threshold])
 
 
-def assemble(views: Views, cohort: pd.DataFrame, split: Split, heads: Path, about: Any, folder: Path) -> Evaluator:
-    """Write the bundle to `folder`, from the split's training part. What is evaluated is that bundle, loaded again."""
-    weights = load_file(heads / bundle.WEIGHTS)
-    preprocessing = views.settings.model_dump(include={"scan_size", "zoom_size", "mirror"})
-    locator, known = bundle.locator_from(weights, preprocessing), split.within(views.scans.index)
-    nodules = cohort.loc[known.scans("train", "validation")].dropna(subset=BOX)
-    features = _features(views, nodules, locator)
-    readout, risk = _fit_describer(features, nodules, Design())
-    probe = gate.fit_gate(views, views.scans.index.get_indexer(known.scans("train", "validation")))
-    settings = {"model": "sonolex", "trained_on": about, "encoder": bundle.TOKENS, "preprocessing": preprocessing}
-    settings |= _detection(locator, cohort.loc[known.scans("validation")]) | {"risk": risk and asdict(risk)}
-    parts = {
-        name: {k.split(".", 1)[1]: t for k, t in weights.items() if k.startswith(name)}
-        for name in ("finder", "outliner")
-    }
-    parts["readout"] = {name: torch.from_numpy(array) for name, array in readout.arrays.items()}
-    bundle.save_bundle(folder, settings, parts | {"gate": {"weights": torch.from_numpy(probe)}})
+@dataclass
+class Assembly:
+    """All that one split's model learns from, which is nothing of its test part."""
 
-    model = bundle.load_bundle(folder)
-    assert isinstance(model, SonolexModel)
-    evaluator = Evaluator(model, split.protocol, {})
-    if split.protocol == "five-fold":
-        for name, design in ABLATIONS.items():
-            other, its_risk = _fit_describer(features, nodules, design)
-            evaluator.ablations[name] = replace(model, readout=other, risk=its_risk)
-    return evaluator
+    tokens: TokenCache
+    scans: pd.DataFrame
+    validation: pd.Index  # those of them that the finder and outliner were not trained on
+    heads: Path
+    trained_on: TrainedOn
+
+    @cached_property
+    def _weights(self) -> Weights:
+        return read_arrays(self.heads / WEIGHTS)
+
+    @cached_property
+    def _locator(self) -> Locator:
+        settings = self.tokens.settings
+        preprocessing = Preprocessing(settings.scan_size, settings.zoom_size, settings.mirror)
+        return Locator.load(self._weights, preprocessing, encoder_file())
+
+    @cached_property
+    def _nodules(self) -> MeasuredNodules:
+        return _measure_nodules(self.tokens, self.scans.dropna(subset="boxes"), self._locator)
+
+    def save(self, folder: Path) -> None:
+        readout, risk = _fit_describer(self._nodules, ReadoutInputs())
+        threshold, unfound = _detection(self._locator, self.scans.loc[self.validation])
+        settings = SonolexSettings(
+            model="sonolex",
+            trained_on=self.trained_on,
+            unfound=unfound,
+            lexicon=LEXICON,
+            encoder=EncoderName(),
+            preprocessing=self._locator.preprocessing,
+            threshold=threshold,
+            risk=risk,
+        )
+        weights = {**self._weights, "gate.weights": fit_gate(self.tokens, scan_records(self.scans)).weights}
+        save_bundle(folder, settings, weights | {f"readout.{name}": a for name, a in readout.to_arrays().items()})
+
+    def ablations(self, model: Pipeline) -> dict[str, Pipeline]:
+        """The same model with other readouts."""
+        fitted = {name: _fit_describer(self._nodules, inputs) for name, inputs in ABLATIONS.items()}
+        return {
+            name: replace(model, readout=readout, settings=replace(model.settings, risk=risk))
+            for name, (readout, risk) in fitted.items()
+        }

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from sonolex.description.nodule import SonolexNodule
 from sonolex.files import read_json
-from sonolex.lexicon import CATEGORIES, DESCRIPTORS, HEADLINE, REASSURING
+from sonolex.lexicon import CATEGORIES, DESCRIPTORS, HEADLINE, LEXICON, REASSURING, without_round_orientation
 from sonolex.model.bundle import SETTINGS
-from sonolex.model.risk import RiskModel
+from sonolex.model.risk import RiskModel, category_of
 from sonolex.study.evaluation.metrics import mean
 from sonolex.study.evaluation.statistics import Estimate, estimate, summarise
 
@@ -130,12 +129,13 @@ def corrections(rows: pd.DataFrame, bundles: dict[str, Path]) -> pd.DataFrame:
     scales = {n: RiskModel(**read_json(bundles[f"five-fold/0/{n}"] / SETTINGS)["risk"]) for n in set(rows.fold)}
     for row in rows.to_dict("records"):
         values = {name: row[name] for name in DESCRIPTORS if pd.notna(row.get(name))}
-        nodule = SonolexNodule([], [], 1, values, {}, scale=scales[row["fold"]], rest=row["rest"])
         certainty = {name: max(row[f"p {name} {v}"] for v in DESCRIPTORS[name]) for name in HEADLINE if name in values}
         doubted = sorted(certainty, key=certainty.__getitem__)
         for count in range(len(HEADLINE) + 1):
             truth = {name: row[f"{name}_true"] for name in doubted[:count] if pd.notna(row[f"{name}_true"])}
-            steps.append(row | {"descriptors corrected": count, "category": nodule.correct(**truth).category})
+            printed = without_round_orientation(values | truth)
+            category = category_of(scales[row["fold"]].probability(printed, row["rest"]), printed, LEXICON)
+            steps.append(row | {"descriptors corrected": count, "category": category})
     if not steps:
         return pd.DataFrame()
     return summarise(pd.DataFrame(steps), ["descriptors corrected"], ["category quadratic kappa", "category accuracy"])

@@ -1,45 +1,48 @@
 """Fit the check that a picture is a B-mode scan: a linear probe on its mean token."""
 
-from pathlib import Path
+from collections.abc import Iterable
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from sonolex.files import code_version, digest
+from sonolex.model.encoder import REVISION
+from sonolex.model.gate import Gate
 from sonolex.scans.framing import resize, working_copy
+from sonolex.scans.geometry import Pane
 from sonolex.scans.panes import tissue_area
-from sonolex.scans.reading import Pane
+from sonolex.study.cache import Cache
 from sonolex.study.cohort.phantoms import draw_labels, draw_scan
-from sonolex.study.networks.features import cached_arrays
+from sonolex.study.cohort.record import CohortScan
 from sonolex.study.ours.decoys import draw_decoy
-from sonolex.study.ours.networks import token_encoder
-from sonolex.study.ours.views import Views
+from sonolex.study.ours.networks import training_tokens
+from sonolex.study.ours.tokens import TokenCache
 
-CODE = ["study/ours/gate", "study/ours/decoys", "study/cohort/phantoms"]
 DECOYS, PHANTOMS = 175, 20
 MARGIN = 1.0  # in log odds: real scans lie far on their side, and unfamiliar pictures near the middle
 
 
-def generated(views: Views) -> dict[str, np.ndarray]:
+def generated_cache(tokens: TokenCache) -> Cache:
+    return Cache.keyed(tokens.root, "decoys", tokens.settings.scan_size, tokens.seed, REVISION)
+
+
+def generated_tokens(tokens: TokenCache) -> list[np.ndarray]:
     """Mean tokens of pictures to refuse, and of phantoms, which pass so that the model can be tried without data."""
+    cache, size = generated_cache(tokens), tokens.settings.scan_size
 
-    def compute(folder: Path) -> None:
-        rng, size = np.random.default_rng(views.seed), views.settings.scan_size
-        pictures = {
-            "decoys": [draw_decoy(rng, number) for number in range(DECOYS)],
-            "phantoms": [draw_scan(rng, draw_labels(rng, number % 2 == 0))[0] for number in range(PHANTOMS)],
-        }
-        for name, drawn in pictures.items():
-            shown = (resize(working_copy(grey, Pane(tissue_area(grey))), size, size)[None] for grey in drawn)
-            np.save(folder / name, np.concatenate([token_encoder()(picture).mean((1, 2)) for picture in shown]))
+    def mean_token(grey: np.ndarray) -> np.ndarray:
+        return training_tokens(resize(working_copy(grey, Pane(tissue_area(grey))), size, size)[None])[0].mean((0, 1))
 
-    return cached_arrays(views.cache / f"decoys-{digest(views.key, code_version(*CODE))}", compute)
+    if not cache.has("generated"):
+        rng = np.random.default_rng(tokens.seed)
+        decoys = [mean_token(draw_decoy(rng, number)) for number in range(DECOYS)]
+        phantoms = [mean_token(draw_scan(rng, draw_labels(rng, n % 2 == 0))[0]) for n in range(PHANTOMS)]
+        cache.write("generated", {"decoys": np.array(decoys), "phantoms": np.array(phantoms)})
+    return cache.read("generated", ["decoys", "phantoms"])
 
 
-def fit_gate(views: Views, positions: np.ndarray) -> np.ndarray:
-    """Weights and bias."""
-    tokens, others = views.arrays()["scan tokens"], generated(views)
-    scans = np.concatenate([*(tokens[i, ::2].mean((1, 2), np.float32) for i in positions), others["phantoms"]])
-    x, y = np.concatenate([scans, others["decoys"]]), np.arange(len(scans) + DECOYS) < len(scans)
-    probe = LogisticRegression(C=0.01, max_iter=1000).fit(x - x.mean(0), y)
-    return np.r_[probe.coef_[0], probe.intercept_ - MARGIN - probe.coef_[0] @ x.mean(0)].astype(np.float32)
+def fit_gate(tokens: TokenCache, scans: Iterable[CohortScan]) -> Gate:
+    decoys, phantoms = generated_tokens(tokens)
+    unmirrored = (tokens.read(scan, "scan", slice(None)).tokens[::2].mean((1, 2), np.float32) for scan in scans)
+    x = np.concatenate([*unmirrored, phantoms, decoys])
+    probe = LogisticRegression(C=0.01, max_iter=1000).fit(x - x.mean(0), np.arange(len(x)) < len(x) - len(decoys))
+    return Gate(np.r_[probe.coef_[0], probe.intercept_ - MARGIN - probe.coef_[0] @ x.mean(0)].astype(np.float32))

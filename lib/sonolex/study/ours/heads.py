@@ -4,48 +4,53 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
-from safetensors.torch import save_file
+from torch import Tensor, nn
 
-from sonolex.files import code_version, digest
+from sonolex.files import digest
+from sonolex.model.bundle import WEIGHTS
+from sonolex.study.cache import entry_name
+from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.splits import Split
-from sonolex.study.hardware import autocast, device
+from sonolex.study.cohort.table import scan_records
+from sonolex.study.hardware import autocast, device, fast_dtype
 from sonolex.study.jobs import Job
 from sonolex.study.loop import fit
-from sonolex.study.ours.networks import MaskHead, head_inputs
-from sonolex.study.ours.views import Views
-from sonolex.study.profile import Schedule
+from sonolex.study.networks.weights import save_weights
+from sonolex.study.ours.networks import MaskHead
+from sonolex.study.ours.tokens import TokenCache
 from sonolex.study.run import Run
 
 
-def views_for(run: Run) -> Views:
-    located = run.cohort[run.cohort.boxes.notna() | run.cohort.normal]
-    return Views(located, run.profile.sonolex, run.profile.seed, run.cache)
+def locatable(cohort: pd.DataFrame) -> pd.DataFrame:
+    """The scans of which it is known where their nodules are, if they have any."""
+    return cohort[cohort.boxes.notna() | cohort.normal]
 
 
-def _train(views: Views, split: Split, folder: Path) -> None:
-    torch.manual_seed(int(digest(views.seed, split.name)[:8], 16))
-    arrays, settings, heads = views.arrays(), views.settings, torch.nn.ModuleDict()
-    train, validation = (torch.tensor(views.scans.index.get_indexer(split.scans(r))) for r in ("train", "validation"))
+def _train(tokens: TokenCache, train: list[CohortScan], validation: list[CohortScan], seed: int, folder: Path) -> None:
+    torch.manual_seed(seed)
+    scans, settings, heads = [*train, *validation], tokens.settings, nn.ModuleDict()
+    positions = torch.arange(len(scans)).split([len(train), len(validation)])
 
-    def batches(name: str, index: torch.Tensor, training: bool) -> Any:
-        at = index.numpy(), torch.randint(settings.views if training else 1, index.shape).numpy()
-        masks = torch.from_numpy(arrays[f"{name} mask"][at]).to(device()) / 255
-        return head_inputs(arrays[f"{name} tokens"][at], arrays[f"{name} picture"][at]), masks
+    def batches(name: str, index: Tensor, training: bool) -> Any:
+        views = torch.randint(settings.views if training else 1, index.shape).tolist()
+        read = [tokens.read(scans[i], name, view) for i, view in zip(index.tolist(), views, strict=True)]
+        seen, pictures, masks = (torch.from_numpy(np.stack(arrays)).to(device()) for arrays in zip(*read, strict=True))
+        return (seen.to(fast_dtype()), pictures), masks / 255
 
-    passes: dict[str, tuple[str, Schedule]] = {
-        "finder": ("scan", settings.finder),
-        "outliner": ("zoom", settings.outliner),
-    }
-    for part, (name, schedule) in passes.items():
+    for part, name, schedule in (("finder", "scan", settings.finder), ("outliner", "zoom", settings.outliner)):
         heads[part] = MaskHead().to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        history = fit(heads[part], partial(batches, name), train, validation, schedule, autocast())
+        history = fit(heads[part], partial(batches, name), positions[0], positions[1], schedule, autocast())
         history.to_csv(folder / f"{part}.csv", index=False)
-    save_file({name: t.cpu().contiguous() for name, t in heads.state_dict().items()}, folder / "weights.safetensors")
+    save_weights(heads.state_dict(), folder / WEIGHTS)
 
 
-def heads_job(run: Run, views: Views, split: Split) -> Job:
-    split = split._replace(roles=split.roles[split.roles != "test"]).within(views.scans.index)
-    key = [views.key, views.settings.model_dump(include={"finder", "outliner"}), split.name, split.roles.to_dict()]
-    key.append(code_version("study/ours/heads", "study/loop"))
-    return Job.keyed(run, f"sonolex-heads {split.name}", key, partial(_train, views, split))
+def heads_job(run: Run, tokens: TokenCache, split: Split) -> Job:
+    train, validation = (scan_records(locatable(run.cohort.loc[split.scans(role)])) for role in ("train", "validation"))
+    seed = int(digest(tokens.seed, split.name)[:8], 16)
+    key = [tokens.store.folder.name, tokens.settings.model_dump(include={"finder", "outliner"}), seed]
+    key += [list(map(entry_name, scans)) for scans in (train, validation)]
+    work = partial(_train, tokens, train, validation, seed)
+    return Job.keyed(run, f"sonolex-heads {split.name}", stage="heads", key=key, work=work)

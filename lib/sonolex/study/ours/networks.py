@@ -1,61 +1,62 @@
-"""Our model's frozen encoder, DINOv2-S, and the small head that turns its tokens into a mask."""
+"""Our model's networks in PyTorch, from which they are trained and exported: the encoder and the mask head."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 import timm
 import torch
-from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sonolex.model.encoder import BLOCKS, REPOSITORY, UPSCALE, encoder_file, encoder_weights
 from sonolex.study.hardware import device, fast_dtype
-from sonolex.study.networks.weights import hub_file, load_strictly, normalise, read_weights
+from sonolex.study.networks.weights import as_tensors, load_strictly, normalise
 
-ENCODER = "vit_small_patch14_dinov2.lvd142m"
-BLOCKS = (6, 9)
-PATCH, WIDTH = 14, 384
+WIDTH = 384
 STEP = 1 / 12  # tokens are normalised and held as int8 in these steps, a quarter of the memory
-UPSCALE = 4  # a mask has this many pixels a token, each way
 
 
-class TokenEncoder:
+class TokenEncoder(nn.Module):
+    """The first blocks of DINOv2-S, from square 8-bit pictures of any size to their tokens."""
+
     def __init__(self) -> None:
-        source = hub_file(ENCODER)
-        self.vit: Any = timm.create_model(ENCODER, num_classes=0, dynamic_img_size=True, weight_init="skip")
-        load_strictly(self.vit, read_weights(source), source)
-        self.vit.blocks = self.vit.blocks[: max(BLOCKS)]
-        for (
-            block
-        ) in self.vit.blocks:  # in bfloat16 on the CPU, two plain products are twice as fast as the fused kernel
-            block.attn.fused_attn = device().type == "cuda" or fast_dtype() == torch.float32
-        self.learnt_positions = self.vit.pos_embed.detach().clone()
-        self.vit.to(device(), fast_dtype()).eval()
-        self.positions: dict[int, Tensor] = {}
+        super().__init__()
+        vit = timm.create_model(REPOSITORY.removeprefix("timm/"), weight_init="skip")
+        self.mean, self.std, self.learnt_grid = (
+            vit.pretrained_cfg["mean"],
+            vit.pretrained_cfg["std"],
+            vit.patch_embed.grid_size,
+        )
+        self.cls_token, self.pos_embed, self.patch_embed = vit.cls_token, vit.pos_embed, vit.patch_embed
+        self.blocks = vit.blocks[: max(BLOCKS)]
 
-    @torch.inference_mode()
-    def __call__(self, pictures: np.ndarray) -> np.ndarray:
-        """Tokens of shape (pictures, rows, columns, features) for square 8-bit pictures."""
-        side = pictures.shape[-1] // PATCH
-        if side not in self.positions:
-            resampled = resample_abs_pos_embed(self.learnt_positions, [side, side])
-            self.positions[side] = resampled.to(device(), fast_dtype())
-        images = normalise(torch.tensor(pictures, device=device())[:, None] / 255).to(fast_dtype())
-        patches = self.vit.patch_embed(images).flatten(1, 2)
-        x, taps = torch.cat([self.vit.cls_token.expand(len(images), -1, -1), patches], 1) + self.positions[side], []
-        for number, block in enumerate(self.vit.blocks, start=1):
+    def forward(self, pictures: Tensor) -> Tensor:
+        patches = self.patch_embed.proj(normalise(pictures[:, None] / 255, self.mean, self.std).to(self.cls_token))
+        grid, learnt = patches.shape[2:], self.pos_embed[:, 1:].mT.unflatten(2, self.learnt_grid)
+        positions = F.interpolate(learnt.float(), grid, mode="bicubic", antialias=True).to(patches)
+        first = (self.cls_token + self.pos_embed[:, :1]).expand(patches.shape[0], -1, -1)
+        x, taps = torch.cat([first, (patches + positions).flatten(2).mT], 1), []
+        for number, block in enumerate(self.blocks, start=1):
             x = block(x)
             if number in BLOCKS:
-                taps.append(F.layer_norm(x[:, 1:].float(), (WIDTH,)).div_(STEP).round_().clamp_(-127, 127).char())
-        return torch.cat(taps, 2).unflatten(1, (side, side)).cpu().numpy()
+                taps.append((F.layer_norm(x[:, 1:].float(), (WIDTH,)) / STEP).round().clamp(-127, 127).char())
+        return torch.cat(taps, 2).unflatten(1, grid)
 
 
-token_encoder = cache(TokenEncoder)
+@cache
+def pretrained_encoder() -> TokenEncoder:
+    encoder, file = TokenEncoder(), encoder_file()
+    load_strictly(encoder, as_tensors(encoder_weights(file)), file)
+    for block in encoder.blocks:
+        # In bfloat16 on the CPU, two plain products are twice as fast as the fused kernel.
+        block.attn.fused_attn = device().type == "cuda" or fast_dtype() == torch.float32
+    return encoder.to(device(), fast_dtype()).eval()
 
 
-def mask_size(size: int) -> int:
-    return size // PATCH * UPSCALE
+@torch.inference_mode()
+def training_tokens(pictures: np.ndarray) -> np.ndarray:
+    """On the fastest device and in its precision, for there are many."""
+    return pretrained_encoder()(torch.tensor(pictures, device=device())).cpu().numpy()
 
 
 def _convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1, dilation: int = 1) -> nn.Module:
@@ -79,9 +80,10 @@ class MaskHead(nn.Module):
 
     def forward(self, tokens: Tensor, pictures: Tensor) -> Tensor:
         x = self.reduce(tokens.permute(0, 3, 1, 2))
-        ticks = torch.linspace(-1, 1, x.shape[-1], device=x.device)
+        ticks = torch.arange(x.shape[-1], device=x.device)
+        ticks = 2 * ticks / ticks[-1] - 1  # linspace would fix the size in an exported graph
         down, across = torch.meshgrid(ticks, ticks.abs(), indexing="ij")
-        x = x + self.place(torch.stack([down, across, down.hypot(across)])[None])
+        x = x + self.place(torch.stack([down, across, (down**2 + across**2).sqrt()])[None])
         x = x + self.scene(x.mean((2, 3)))[..., None, None]
         for block in self.context:
             x = x + block(x)
@@ -95,8 +97,3 @@ class MaskHead(nn.Module):
         dice = 2 * (chances * masks).sum((1, 2)) / ((chances + masks).sum((1, 2)) + 1)
         # Dice on a normal scan would drive every chance to zero, and a faint nodule's with them.
         return 2 * F.binary_cross_entropy_with_logits(logits, masks) + ((1 - dice) * (masks.amax((1, 2)) > 0)).mean()
-
-
-def head_inputs(tokens: np.ndarray, pictures: np.ndarray) -> tuple[Tensor, Tensor]:
-    """A mask head's inputs, from tokens and from 8-bit pictures at the mask's size."""
-    return torch.tensor(tokens, device=device()).to(fast_dtype()), torch.tensor(pictures, device=device())

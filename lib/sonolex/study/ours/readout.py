@@ -1,39 +1,34 @@
 """Fit the readout. Its second step learns from scores that the first gave without seeing that group of scans."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import inv
 from sklearn.linear_model import LogisticRegression
 
-from sonolex.lexicon import CATEGORIES, DESCRIPTORS
-from sonolex.model.measures import MEASURES, Features
-from sonolex.model.readout import SCORES, Readout, flatten, standardise
+from sonolex.lexicon import CATEGORIES, DESCRIPTORS, LEXICON, Descriptor
+from sonolex.model.measures import MEASURES, REGIONS, Features
+from sonolex.model.readout import MALIGNANT, Output, Readout, Scaler
+from sonolex.study.ours.ridge import Ridge, fit_ridge, in_chunks
 
 PENALTY = 0.3
 MEASURE_SCALE = 1 / 3  # small, so that the penalty holds the measures back more than the scores
 ENOUGH = 30  # scans with a category, from which malignancy is calibrated on those alone
-READS = {
-    "shape": ["tallness", "elongation", "concavity", "roughness", "blur", "size"],
-    "margin": ["concavity", "roughness", "blur", "weakest edge", "typical edge"],
-    "orientation": ["tallness", "upright axis"],
-    "echogenicity": [
-        "echo",
-        "echo to fat",
-        "echo to surroundings",
-        "bright spread",
-        "dark spread",
-        "contrast",
-        "grain",
-    ],
-    "posterior": ["behind to beside", "behind to above", "near column", "near column, bright", "far column"],
-    "halo": ["collar to surroundings", "collar to fat"],
-}
+NEVER = -30.0  # the logit of a value that no training nodule has
+# What the first step scores: each descriptor's values, the category's rank, and malignancy. The measures follow.
+SCORES: list[Any] = [
+    *((name, value) for name, values in DESCRIPTORS.items() for value in values),
+    "category",
+    MALIGNANT,
+]
 
 
 @dataclass(frozen=True)
-class Design:
+class ReadoutInputs:
     """What the readout may use. Anything but the default is an ablation."""
 
     zoom: bool = True
@@ -43,73 +38,138 @@ class Design:
     views: int | None = None
 
 
-def _ridge(x: np.ndarray, y: np.ndarray, groups: np.ndarray, penalty: float) -> tuple[np.ndarray, ...]:
-    """Weights, bias, and each row's prediction had its whole group been left out, in closed form."""
-    bias = y.mean(0)
-    inverse = inv(x @ x.T + penalty * np.eye(len(x), dtype=x.dtype), assume_a="pos")
-    dual, held_out = inverse @ (y - bias), y.copy()
-    for group in np.unique(groups):
-        own = np.flatnonzero(groups == group)
-        held_out[own] -= np.linalg.solve(inverse[np.ix_(own, own)], dual[own])
-    return x.T @ dual, bias, held_out
+@dataclass
+class MeasuredNodules:
+    """The training nodules' labels, and a row of features for each view of each."""
+
+    labels: pd.DataFrame
+    views: int
+    tokens: np.ndarray
+    measures: np.ndarray
+    example: Features
+
+    @classmethod
+    def gather(cls, labels: pd.DataFrame, views: int, features: Iterator[Features]) -> "MeasuredNodules":
+        """`features` gives the views of one nodule after another."""
+        first = next(features)
+        tokens, measures = (
+            np.empty((len(labels) * views, len(part)), np.float32) for part in (first.tokens, first.measures)
+        )
+        for row, view in enumerate(chain([first], features)):
+            tokens[row], measures[row] = view.tokens, view.measures
+        return cls(labels, views, tokens, measures, example=first)
+
+    def first_views(self, count: int | None) -> "MeasuredNodules":
+        if not count or count >= self.views:
+            return self
+        kept = np.arange(len(self.tokens)) % self.views < count
+        return replace(self, views=count, tokens=self.tokens[kept], measures=self.measures[kept])
+
+    def column(self, name: str) -> pd.Series:
+        """A label for each row."""
+        return self.labels[name].repeat(self.views)
 
 
-def _emphasis(example: Features, design: Design) -> np.ndarray:
-    """Each token feature's weight: the two passes count equally, and what the design leaves out not at all."""
-    zoom, scan = np.full(example["zoom"].shape, float(design.zoom)), np.full(example["scan"].shape, float(design.scan))
-    if not design.regions:
-        zoom[:-1] = scan[:] = 0  # the last row is the whole zoom
+def _scaler(values: np.ndarray) -> Scaler:
+    mean = values.mean(0)
+    squares = sum(np.square(values[rows] - mean).sum(0) for rows in in_chunks(np.arange(len(values))))
+    return Scaler(mean, np.sqrt(squares / len(values)) + 1e-3)
+
+
+def _emphasis(example: Features, inputs: ReadoutInputs) -> np.ndarray:
+    """Each token feature's weight: the two passes count equally, and what an ablation leaves out not at all."""
+    zoom, scan = np.full(example.zoom.shape, float(inputs.zoom)), np.full(example.scan.shape, float(inputs.scan))
+    if not inputs.regions:
+        zoom[: len(REGIONS)] = scan[:] = 0
     parts = [part.ravel() / max(part.sum(), 1) for part in (zoom, scan)]
     return np.sqrt(np.concatenate(parts) / sum(part.any() for part in parts)).astype(np.float32)
 
 
-def fit_readout(features: list[list[Features]], labels: pd.DataFrame, design: Design) -> tuple[Readout, np.ndarray]:
-    """From several views of each nodule. Also returns the held-out evidence for each nodule's first view."""
-    views = len(features[0][: design.views])
-    flat = [flatten(view) for nodule in features for view in nodule[:views]]
-    labels, standard = labels.iloc[np.arange(len(labels)).repeat(views)], []
-    arrays: dict[str, np.ndarray] = {}
-    for name, stack in zip(("token", "measure"), map(np.stack, zip(*flat, strict=True)), strict=True):
-        arrays |= {f"{name} mean": stack.mean(0), f"{name} spread": stack.std(0) + 1e-3}
-        standard.append(standardise(stack, arrays[f"{name} mean"], arrays[f"{name} spread"]))
-    emphasis = _emphasis(features[0][0], design)
-    tokens, measures = standard[0] * emphasis, standard[1] * MEASURE_SCALE
+def _score_targets(nodules: MeasuredNodules) -> np.ndarray:
+    """A column for each of SCORES. Unknown is NaN."""
+    targets = {
+        (name, value): (given == value).where(given.notna())
+        for name, values in DESCRIPTORS.items()
+        for given in [nodules.column(name)]
+        for value in values
+    }
+    ranks = nodules.column("category").map({name: rank / 3 for rank, name in enumerate(CATEGORIES)})
+    columns = [*targets.values(), ranks, nodules.column(MALIGNANT)]
+    return np.stack([column.to_numpy(np.float32, na_value=np.nan) for column in columns], 1)
 
-    targets = [(labels[name] == value).where(labels[name].notna()) for name, value in SCORES[:-2]]
-    targets += [labels.category.map({name: rank / 3 for rank, name in enumerate(CATEGORIES)}), labels.malignant]
-    y = np.stack([target.to_numpy(np.float32, na_value=np.nan) for target in targets], 1)
-    weights, bias = np.zeros((tokens.shape[1], len(SCORES)), np.float32), np.zeros(len(SCORES), np.float32)
-    scores = np.zeros_like(y)
+
+def _fit_scores(nodules: MeasuredNodules, scaler: Scaler, emphasis: np.ndarray) -> Ridge:
+    """The first step. A row's score is held out where its target is known, and is the fit's own where not."""
+    y, groups = _score_targets(nodules), nodules.column("group").to_numpy()
+    fitted = Ridge(
+        np.zeros((len(emphasis), len(SCORES)), np.float32), np.zeros(len(SCORES), np.float32), np.zeros_like(y)
+    )
+
+    def features(among: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        return scaler(nodules.tokens[among[positions]]) * emphasis
+
+    # Targets that are known for the same rows are solved together.
     patterns, pattern_of = np.unique(~np.isnan(y), axis=1, return_inverse=True)
-    for number, known in enumerate(patterns.T):  # targets that are known for the same scans are solved together
-        if known.any():
-            own = pattern_of == number
-            fitted = _ridge(tokens[known], y[known][:, own], labels.group.to_numpy()[known], PENALTY * views)
-            weights[:, own], bias[own] = fitted[:2]
-            scores[:, own] = tokens @ fitted[0] + fitted[1]
-            scores[np.ix_(known, own)] = fitted[2]
-    arrays |= {"score weights": weights * emphasis[:, None], "score bias": bias}
+    for number in np.flatnonzero(patterns.any(0)):
+        own, known, unknown = (
+            pattern_of == number,
+            np.flatnonzero(patterns[:, number]),
+            np.flatnonzero(~patterns[:, number]),
+        )
+        ridge = fit_ridge(
+            partial(features, known), y[np.ix_(known, own)], groups=groups[known], penalty=PENALTY * nodules.views
+        )
+        fitted.weights[:, own], fitted.bias[own] = ridge.weights * emphasis[:, None], ridge.bias
+        fitted.held_out[np.ix_(known, own)] = ridge.held_out
+        for rows in in_chunks(np.arange(len(unknown))):
+            fitted.held_out[np.ix_(unknown[rows], own)] = features(unknown, rows) @ ridge.weights + ridge.bias
+    return fitted
 
-    evidence = np.c_[scores, measures]
-    for name, values in {**DESCRIPTORS, "malignant": (0.0, 1.0)}.items():
-        known = labels[name].notna().to_numpy()
-        if name == "malignant":
-            graded = known & labels.category.notna().to_numpy()
-            enough = graded.sum() >= ENOUGH * views and labels.malignant[graded].nunique() == 2
-            known, read = (graded, [len(SCORES) - 2]) if enough else (known, [])
-        else:
-            read = [SCORES.index((name, value)) for value in values]
-            read += [len(SCORES) + MEASURES.index(measure) for measure in READS[name] if design.measures]
-        truth = np.array([values.index(value) for value in labels[name][known]])
-        if len(seen := np.unique(truth)) < 2:
-            continue
-        read.append(SCORES.index("malignant"))
-        fitted_step = LogisticRegression(C=10 / views, max_iter=1000).fit(evidence[known][:, read], truth)
-        step, offset = np.zeros((len(values), evidence.shape[1])), np.full(len(values), -30.0)
-        offset[seen], rows = 0, seen[-len(fitted_step.coef_) :]  # of two values, the first keeps its zeros
-        step[np.ix_(rows, np.array(read))], offset[rows] = fitted_step.coef_, fitted_step.intercept_
-        step[:, len(SCORES) :] *= MEASURE_SCALE
-        shares = np.bincount(truth, minlength=len(values)) / len(truth)
-        arrays |= {f"{name} weights": step, f"{name} bias": offset, f"{name} shares": shares}
-    readout = Readout({name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()})
-    return readout, np.c_[scores, standard[1]][::views]
+
+def _fit_output(
+    evidence: np.ndarray, truth: pd.Series, *, values: Sequence[Any], read: list[int], views: int
+) -> Output | None:
+    """A logistic regression on the columns `read`, and the malignancy score. None if fewer than two values occur."""
+    known, columns = truth.notna().to_numpy(), np.array([*read, SCORES.index(MALIGNANT)])
+    classes = np.array([values.index(value) for value in truth[known]], int)
+    if len(seen := np.unique(classes)) < 2:
+        return None
+    scale = np.where(columns < len(SCORES), 1, MEASURE_SCALE).astype(np.float32)
+    fitted = LogisticRegression(C=10 / views, max_iter=1000).fit(evidence[np.ix_(known, columns)] * scale, classes)
+    weights, bias = np.zeros((len(values), evidence.shape[1]), np.float32), np.full(len(values), NEVER, np.float32)
+    bias[seen], rows = 0, seen[-len(fitted.coef_) :]  # of two values, the first keeps its zeros
+    weights[np.ix_(rows, columns)], bias[rows] = fitted.coef_ * scale, fitted.intercept_
+    return Output(weights, bias, shares=(np.bincount(classes, minlength=len(values)) / len(classes)).astype(np.float32))
+
+
+def _fit_descriptor(
+    evidence: np.ndarray, nodules: MeasuredNodules, descriptor: Descriptor, measures: bool
+) -> Output | None:
+    values = list(descriptor.by_name)
+    read = [SCORES.index((descriptor.name, value)) for value in values]
+    read += [len(SCORES) + MEASURES.index(measure) for measure in descriptor.measures if measures]
+    return _fit_output(evidence, nodules.column(descriptor.name), values=values, read=read, views=nodules.views)
+
+
+def _fit_malignancy(evidence: np.ndarray, nodules: MeasuredNodules) -> Output | None:
+    """With the category's score, on the nodules that have a category, if there are enough."""
+    pathology = nodules.column(MALIGNANT)
+    graded = pathology.where(nodules.column("category").notna().to_numpy())
+    if graded.count() >= ENOUGH * nodules.views and graded.nunique() == 2:
+        return _fit_output(evidence, graded, values=(0, 1), read=[SCORES.index("category")], views=nodules.views)
+    return _fit_output(evidence, pathology, values=(0, 1), read=[], views=nodules.views)
+
+
+def fit_readout(nodules: MeasuredNodules, inputs: ReadoutInputs) -> tuple[Readout, np.ndarray]:
+    """Also returns the held-out evidence for each nodule's first view."""
+    nodules = nodules.first_views(inputs.views)
+    tokens, measures = _scaler(nodules.tokens), _scaler(nodules.measures)
+    scores = _fit_scores(nodules, tokens, _emphasis(nodules.example, inputs))
+    evidence = np.c_[scores.held_out, measures(nodules.measures)]
+    outputs = {d.name: _fit_descriptor(evidence, nodules, d, inputs.measures) for d in LEXICON.descriptors}
+    outputs[MALIGNANT] = _fit_malignancy(evidence, nodules)
+    learnt = {name: output for name, output in outputs.items() if output}
+    readout = Readout(
+        LEXICON, tokens=tokens, measures=measures, score_weights=scores.weights, score_bias=scores.bias, outputs=learnt
+    )
+    return readout, evidence[:: nodules.views]

@@ -1,29 +1,18 @@
-"""Augmented views of each scan for our model, whole and zoomed, with their tokens computed once."""
+"""Augmented views of each scan for our model, whole and zoomed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-import pandas as pd
-from numpy.lib.format import open_memmap
-from tqdm import tqdm
 
-from sonolex.files import code_version, digest
-from sonolex.scans import masks
 from sonolex.scans.framing import Window, resize, working_copy
-from sonolex.scans.panes import find_panes, pane_around
-from sonolex.scans.reading import Box, box_of, inside, read_scan
+from sonolex.scans.geometry import Box, box_of, inside, pane_around
+from sonolex.scans.masks import read_findings
+from sonolex.scans.panes import find_panes
+from sonolex.scans.reading import read_scan
 from sonolex.study.cohort.marks import draw_calipers, draw_doppler, draw_text
-from sonolex.study.cohort.table import all_boxes, lines
-from sonolex.study.networks.features import cached_arrays
-from sonolex.study.ours.networks import mask_size, token_encoder
-from sonolex.study.profile import Sonolex
-
-CODE = [*masks.CODE, "scans/panes", "scans/framing", "study/cohort/marks", "study/ours/networks", "study/ours/views"]
+from sonolex.study.cohort.record import CohortScan
 
 
 class View(NamedTuple):
@@ -32,13 +21,13 @@ class View(NamedTuple):
     window: Window
 
 
-def _labels(row: Any) -> np.ndarray:
-    labels = np.zeros((int(row.height), int(row.width)), np.uint8)
-    findings = [finding for path in lines(row.masks) for finding in masks.read_findings(path).findings]
+def _labels(record: CohortScan) -> np.ndarray:
+    labels = np.zeros((record.height, record.width), np.uint8)
+    findings = [finding for path in record.masks for finding in read_findings(path).findings]
     for number, finding in reversed(list(enumerate(findings))):
         labels[finding] = 1 if number else 2
     if not findings:  # a box stands for the ellipse that fills it
-        for box in all_boxes(row):
+        for box in np.array(record.boxes, float):
             cv2.ellipse(labels, (tuple((box[:2] + box[2:]) / 2), tuple(box[2:] - box[:2]), 0), 2, -1)
     return labels
 
@@ -83,14 +72,14 @@ def _augment(grey: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> 
     return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), labels
 
 
-def scan_views(row: Any, count: int, seed: int) -> Iterator[View]:
+def scan_views(record: CohortScan, count: int, seed: int) -> Iterator[View]:
     """The pane that holds the nodule as it is, its mirror image, and then augmented views of each in turn."""
-    scan, marked = read_scan(row.path), _labels(row)
+    scan, marked = read_scan(record.path), _labels(record)
     pane = pane_around(box_of(marked == 2), find_panes(scan))
     plain = working_copy(scan.grey, pane)
     outlined = cv2.resize(inside(marked, pane.box), plain.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     for number in range(count):
-        rng = np.random.default_rng([seed, number, int(row.digest[:12], 16)])
+        rng = np.random.default_rng([seed, number, int(record.digest[:12], 16)])
         grey, labels = (np.ascontiguousarray(p[:, ::-1] if number % 2 else p) for p in (plain, outlined))
         if number > 1:
             grey, labels = _augment(grey, labels, rng)
@@ -99,41 +88,3 @@ def scan_views(row: Any, count: int, seed: int) -> Iterator[View]:
         # The zoom is aimed as roughly as the first pass will aim it.
         aim = box + sides * rng.normal(0, 0.05 if number < 2 else 0.12, 4).clip(-0.3, 0.3)
         yield View(grey, labels, Window.around(aim, grey.shape))
-
-
-@dataclass
-class Views:
-    """Arrays of shape (scans, views, ...): `tokens`, `picture` and `mask`, each for the `scan` and the `zoom`."""
-
-    scans: pd.DataFrame
-    settings: Sonolex
-    seed: int
-    cache: Path
-
-    @cached_property
-    def key(self) -> str:
-        sizes = self.settings.model_dump(include={"scan_size", "zoom_size", "views"})
-        return digest(sizes, self.seed, list(self.scans.digest), list(self.scans.boxes.fillna("")), code_version(*CODE))
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return cached_arrays(self.cache / f"tokens-{self.key}", self._compute)
-
-    def _compute(self, folder: Path) -> None:
-        encoder, settings = token_encoder(), self.settings
-        files: dict[str, np.ndarray] = {}
-        for position, row in enumerate(tqdm(self.scans.itertuples(), "DINOv2 tokens", len(self.scans), unit="scan")):
-            views = list(scan_views(row, settings.views, self.seed))
-            big, small = settings.scan_size, settings.zoom_size
-            passes = {
-                "scan": [[resize(p, big, big) for p in (v.grey, (v.labels > 0) * np.uint8(255))] for v in views],
-                "zoom": [[v.window.cut(p, small) for p in (v.grey, (v.labels > 1) * np.uint8(255))] for v in views],
-            }
-            for name, pairs in passes.items():
-                side = mask_size(len(pairs[0][0]))
-                pictures, outlines = (np.stack([resize(pair[i], side, side) for pair in pairs]) for i in (0, 1))
-                tokens = encoder(np.stack([pair[0] for pair in pairs]))
-                for kind, array in {"tokens": tokens, "picture": pictures, "mask": outlines}.items():
-                    if position == 0:
-                        shape = (len(self.scans), *array.shape)
-                        files[name + kind] = open_memmap(folder / f"{name} {kind}.npy", "w+", array.dtype, shape)
-                    files[name + kind][position] = array

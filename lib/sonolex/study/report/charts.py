@@ -12,7 +12,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_curve
 
 from sonolex.lexicon import CATEGORIES, FINDINGS
-from sonolex.study.carrilero.category import TERMS, CategoryModel, Chances
+from sonolex.study.carrilero.category import CategoryModel, Chances
 from sonolex.study.evaluation.metrics import label_pairs
 from sonolex.study.evaluation.statistics import estimate
 
@@ -129,7 +129,7 @@ def case_weights(model: CategoryModel, case: Chances) -> Figure:
     terms = [(name, value) for name, chances in case.items() for value in chances]
     figure, (ax,) = panels(1, 1, 7, 3.2)
     for place, category, look in zip(("first", "second"), model.ranked(case), ("oC3", "sC0"), strict=False):
-        weights = np.array(model.weights[model.categories.index(category)])[[TERMS.index(term) for term in terms]]
+        weights = np.array(model.weights[model.categories.index(category)])[[model.terms.index(term) for term in terms]]
         ax.plot(weights, [f"{name}: {value}" for name, value in terms], look, label=f"{place}: BI-RADS {category}")
     ax.axvline(0, color="0.8", zorder=0)
     ax.set(xlabel="weight in the regression", ylabel="the case's descriptors (n = 1 case)")

@@ -16,6 +16,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from sonolex.lexicon import DISCLAIMER
+from sonolex.study.ledger import environments
+from sonolex.study.provenance import differences
 from sonolex.study.report import tables
 from sonolex.study.run import Run
 
@@ -60,6 +62,11 @@ class Page:
             private=private,
             instead=" ".join(n.text for n in description.nodules) or description.note,
         )
+
+    def provenance(self) -> None:
+        """Say how the run's jobs differ in commit, device or libraries, if they do."""
+        if rows := differences(environments(self.run.folder, self.run.outputs)):
+            self.table(pd.DataFrame(rows), "environments", "The jobs of this run were not all computed alike", "all")
 
     def not_run(self, what: str, reason: str) -> None:
         self.say(f"{what}: not run, as it {reason}.")

@@ -2,11 +2,14 @@
 
 import logging
 import os
+import re
 import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import nbformat
 import papermill
@@ -16,17 +19,26 @@ from nbclient.exceptions import DeadKernelError
 
 from sonolex.errors import InputError, StudyError
 from sonolex.files import SCRATCH, study_files
-from sonolex.study.report.seals import is_outdated
+from sonolex.study import ledger
+from sonolex.study.processes import KEEP_FREED_MEMORY
 from sonolex.study.report.site import write_report
-from sonolex.study.run import CLEANING, OWNER, Run
+from sonolex.study.run import CLEANING, OWNER, Run, lock_run
+from sonolex.study.upkeep import force, outdated_caches
 
 RESULTS = "09_results"
+STARTED = ".started"  # its time is that of the run folder's own clock
 
 
 def notebook_folder() -> Path:
     """./notebooks, where a user has a copy to edit, or else the built-in ones."""
     local = Path("notebooks").resolve()
     return local if (local / "01_data_cleaning.ipynb").exists() else study_files("notebooks")
+
+
+def is_outdated(notebook: Path) -> bool:
+    """Whether it imports from the modules of the first release."""
+    moved = re.compile(r"^(from|import) sonolex\.(run|data|models|training|assessment|reporting)\b", re.MULTILINE)
+    return any(moved.search(cell.source) for cell in nbformat.read(notebook, 4).cells if cell.cell_type == "code")
 
 
 def execute(notebook: Path, executed: Path, parameters: dict[str, str]) -> str | None:
@@ -39,6 +51,9 @@ def execute(notebook: Path, executed: Path, parameters: dict[str, str]) -> str |
         class Kernel(AsyncKernelManager):
             def __init__(self, **options: object) -> None:
                 super().__init__(**options, **transport, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+
+            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+                await super().start_kernel(**options | {"env": KEEP_FREED_MEMORY | dict(os.environ)})
 
         try:
             options = {"kernel_manager_class": Kernel, "progress_bar": False, "stderr_file": sys.stderr}
@@ -57,18 +72,21 @@ def execute(notebook: Path, executed: Path, parameters: dict[str, str]) -> str |
     return stop[1] if stop else None
 
 
-def reproduce(run: Run, profile: Path) -> Path:
+def reproduce(run: Run, profile: Path, forced: Sequence[str] = ()) -> Path:
     """Regenerate every table and figure. Returns the report's index."""
     notebooks = sorted(notebook_folder().glob("[0-9]*.ipynb"))
     if outdated := next(filter(is_outdated, notebooks), None):
         raise InputError(
             f"{outdated} was copied from Sonolex 0.1.0. Run `sonolex copy NEW_FOLDER`, and carry your edits over."
         )
-    with run.lock():
+    with lock_run(run.folder):
+        if forced:
+            print(f"{force(run, *forced)} job(s) will be computed again.")
         for leftover in [*run.folder.glob(f"{SCRATCH}*"), *run.folder.glob(f"*/{SCRATCH}*")]:
             shutil.rmtree(leftover, ignore_errors=True)
         shutil.rmtree(run.folder / "executed", ignore_errors=True)
         (run.folder / "executed").mkdir()
+        (run.folder / "executed" / STARTED).touch()
         parameters = {"profile": str(profile), "data": str(run.data or ""), "out": str(run.folder)}
         os.environ[OWNER] = str(run.folder)
         try:
@@ -82,5 +100,10 @@ def reproduce(run: Run, profile: Path) -> Path:
         finally:
             del os.environ[OWNER]
         predictions = run.load(RESULTS) if run.has(RESULTS) else None
-        write_report(run.folder / "report", run.folder / "executed", run.record, predictions)
+        ledger.forget_unused_since(run.folder, start=run.folder / "executed" / STARTED)
+        record = run.record | {"environments": ledger.environments(run.folder, run.folder)}
+        write_report(run.folder / "report", run.folder / "executed", record, predictions)
+        ledger.remove(outdated_caches(run.folder))
+        if unused := len(ledger.outdated_jobs(run.folder)):
+            print(f"{unused} job(s) are no longer used. `sonolex prune {run.folder}` deletes them.")
     return run.folder / "report" / "index.html"

@@ -19,12 +19,6 @@ def is_ours(cell: Any) -> bool:
     return seal == cell.metadata.get("seal") or seal in _FIRST_RELEASE
 
 
-def is_outdated(path: Path) -> bool:
-    """Whether a notebook was copied from the first release, whose library had other names."""
-    cells = nbformat.read(path, 4).cells
-    return not any("seal" in cell.metadata for cell in cells) and any(map(is_ours, cells))
-
-
 def built_in_notebooks() -> dict[Path, Any]:
     return {path: nbformat.read(path, 4) for path in study_files("notebooks").glob("*.ipynb")}
 

@@ -12,11 +12,12 @@ from sonolex.description.html import render
 from sonolex.description.spreadsheet import as_text
 from sonolex.errors import InputError
 from sonolex.files import check_format, check_ours, read_json, replacing, write_json
+from sonolex.study.provenance import differences
 from sonolex.study.report.blocks import Disclosure, read_page
 from sonolex.study.report.page import PHANTOMS
-from sonolex.study.run import FORMAT
-from sonolex.study.run import MARKER as RUN_MARKER
+from sonolex.study.run import FORMAT, MARKER as RUN_MARKER
 
+TEMPLATES = Path(__file__).with_name("templates")
 MARKER = "site.json"
 PREDICTIONS = "predictions.csv.gz"
 CREDITS = {
@@ -36,7 +37,7 @@ def _write(
 ) -> None:
     pages = [read_page(path, disclosure, record["phantoms"]) for path in sorted(notebooks.glob("*.ipynb"))]
     shared = {"pages": pages, "css": HtmlFormatter().get_style_defs(".highlight")}
-    files = {f"{page['name']}.html": render("page.html", **shared, **page).encode() for page in pages}
+    files = {f"{page['name']}.html": render("page.html", TEMPLATES, **shared, **page).encode() for page in pages}
     blocks = [block for page in pages for block in page["blocks"] if "name" in block]
     for block in blocks:
         if block["kind"] == "figure":
@@ -46,10 +47,12 @@ def _write(
             files[f"tables/{block['name']}.tex"] = block["data"]["text/x-tex"].encode()
     files["index.html"] = render(
         "index.html",
+        TEMPLATES,
         **shared,
         title="Study",
         phantoms=record["phantoms"] and PHANTOMS,
         record=record,
+        environments=differences(record.get("environments", [])),
         predictions=predictions is not None,
         blocks=[block for block in blocks if block["name"].startswith("headline")],
         credits=[CREDITS[source] for source in record["data"] if source in CREDITS],
@@ -65,7 +68,7 @@ def _write(
 def write_report(report: Path, notebooks: Path, record: dict[str, Any], predictions: pd.DataFrame | None) -> None:
     """The run's own report, with scans. It keeps its notebooks, so that it can be published whatever runs later."""
     with replacing(report) as partial:
-        shutil.copytree(notebooks, partial / "notebooks")
+        shutil.copytree(notebooks, partial / "notebooks", ignore=shutil.ignore_patterns(".*"))
         _write(partial, notebooks, record, predictions, "everything")
 
 

@@ -5,7 +5,6 @@ from typing import Any
 import ipywidgets
 
 from sonolex.description.result import Description
-from sonolex.lexicon import DESCRIPTORS
 
 
 def correction_widget(description: Description, nodule: int = 0) -> ipywidgets.Widget:
@@ -15,7 +14,7 @@ def correction_widget(description: Description, nodule: int = 0) -> ipywidgets.W
     found, style = description.nodules[nodule].values, {"description_width": "7em"}
     menus = {
         name: ipywidgets.Dropdown(options=values, value=found.get(name), description=name, style=style)
-        for name, values in DESCRIPTORS.items()
+        for name, values in description.nodules[nodule].lexicon.options.items()
     }
 
     def update(_: Any) -> None:

@@ -1,0 +1,64 @@
+from .birads_net.checks import disagreement_and_errors as disagreement_and_errors, margin_kinds as margin_kinds
+from .birads_net.claims import birads_net_claims as birads_net_claims
+from .birads_net.models import TABLE_III as TABLE_III, TABLE_IV as TABLE_IV, BiradsNet as BiradsNet
+from .birads_net.network import three_channels as three_channels
+from .carrilero.attribution import attention_map as attention_map, explain as explain, nodule_crop as nodule_crop
+from .carrilero.claims import carrilero_claims as carrilero_claims
+from .carrilero.detection import (
+    detection_split as detection_split,
+    hits as hits,
+    nodule_count as nodule_count,
+    train_detector as train_detector,
+    yolo_boxes as yolo_boxes,
+)
+from .carrilero.detection_scores import detection_scores as detection_scores
+from .carrilero.export import export_first_paper as export_first_paper, trained_attention as trained_attention
+from .carrilero.models import ATTENTION as ATTENTION, BASELINES as BASELINES, Model as Model
+from .carrilero.regression import (
+    assign_categories as assign_categories,
+    described as described,
+    fit_split as fit_split,
+    stated as stated,
+)
+from .carrilero.rule_effects import rule_effects as rule_effects
+from .carrilero.rules import apply_rules as apply_rules
+from .cohort import cleaning as cleaning
+from .cohort.audit import read_audit as read_audit, score_detectors as score_detectors
+from .cohort.cleaning import evaluated_with_marks as evaluated_with_marks
+from .cohort.curation import read_curation as read_curation
+from .cohort.leakage import leaky_and_grouped as leaky_and_grouped
+from .cohort.phantoms import example_phantom as example_phantom, phantom_folder as phantom_folder
+from .cohort.public_sets import LOADERS as LOADERS
+from .cohort.published import (
+    altered_scans as altered_scans,
+    departures as departures,
+    published_folds as published_folds,
+)
+from .cohort.record import CohortScan as CohortScan
+from .cohort.sources import load_sources as load_sources
+from .cohort.splits import make_splits as make_splits
+from .cohort.table import BOX as BOX, diagnosis as diagnosis, label_counts as label_counts, scan_records as scan_records
+from .evaluation.agreement import (
+    RADIOLOGISTS as RADIOLOGISTS,
+    radiologist_calls as radiologist_calls,
+    reader_agreement as reader_agreement,
+)
+from .evaluation.metrics import MALIGNANCY as MALIGNANCY, public_table as public_table, with_reference as with_reference
+from .evaluation.statistics import (
+    by_descriptor as by_descriptor,
+    compare as compare,
+    in_order as in_order,
+    summarise as summarise,
+)
+from .evaluation.verdicts import judge_claims as judge_claims
+from .networks.crops import crop as crop
+from .networks.experiments import train_models as train_models
+from .ours import breakdowns as breakdowns
+from .ours.experiments import export_sonolex as export_sonolex, train_sonolex as train_sonolex
+from .ours.testing import FOUND as FOUND
+from .report import charts as charts
+from .report.galleries import Picture as Picture, gallery as gallery, heat_maps as heat_maps
+from .report.page import Page as Page
+from .review.widget import correction_widget as correction_widget
+from .run import Run as Run
+from .upkeep import force as force

@@ -1,0 +1,27 @@
+"""What Carrilero-Mardones et al. claim."""
+
+from functools import partial
+
+from sonolex.study.evaluation.verdicts import Claim
+from sonolex.study.profile import Profile
+
+NO_COST = 0.03  # the most accuracy that may be lost for "costs no accuracy" to hold
+
+
+def carrilero_claims(profile: Profile) -> list[Claim]:
+    claim = partial(Claim, paper="Carrilero", better="attention", metric="mean kappa")
+    beats = partial(claim, published="+0.03 over the second best in cv")
+    masks = "" if profile.first_paper.encoder_learning_rate else "only the last soft mask is trained"
+    plain = ("vgg16", "vgg19", "resnet", "densenet", "mobilenet", "rad-densenet")
+    return [
+        *(beats(text=f"Attention beats {name}", worse=name) for name in plain),
+        beats(text="Attention beats residual attention", worse="residual-attention", unfair=masks),
+        claim(text="YOLO's cropping helps", worse="attention-no-yolo", published="+0.16 in cv, +0.09 on test"),
+        claim(
+            text="Descriptors cost no accuracy",
+            worse="attention-malignancy-only",
+            metric="accuracy",
+            published="not available",
+            margin=NO_COST,
+        ),
+    ]

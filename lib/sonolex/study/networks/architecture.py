@@ -1,0 +1,85 @@
+"""What each paper's models have in common: a stem, a pretrained encoder and a head."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from sonolex.lexicon import LEXICON, Lexicon
+from sonolex.study.networks.backbones import backbone_named
+from sonolex.study.networks.crops import Framing
+from sonolex.study.networks.encoders import Encoder, FourStageVgg
+from sonolex.study.networks.targets import Tensors
+from sonolex.study.profile import Profile, Recipe
+
+
+class Head(nn.Module, ABC):
+    @abstractmethod
+    def loss(self, outputs: Tensors, targets: Tensors) -> Tensor: ...
+
+    @abstractmethod
+    def probabilities(self, outputs: Tensors) -> Tensors: ...
+
+    @abstractmethod
+    def decide(self, finding: str, chances: np.ndarray) -> np.ndarray:
+        """The value that each row of probabilities stands for, or None."""
+
+
+class Architecture(ABC):
+    """A model as a row of settings. Each paper has its own kind."""
+
+    backbone: str  # a key of BACKBONES, or any timm name
+    framing: Framing
+    channels: str  # names what its stem makes of a crop
+    augmented: bool
+    pretrained: bool
+
+    @property
+    def tap(self) -> str:
+        """Which of the encoder's outputs the head reads."""
+        return "pooled"
+
+    @property
+    def front(self) -> list[Any]:
+        """Models that share this compute the same frozen features."""
+        record = backbone_named(self.backbone)
+        return [
+            self.backbone,
+            record.timm_name,
+            record.four_stages,
+            record.mean_and_deviation,
+            self.framing,
+            self.channels,
+            self.pretrained,
+        ]
+
+    def build_encoder(self) -> Encoder:
+        record = backbone_named(self.backbone)
+        return FourStageVgg(record) if record.four_stages else Encoder(record)
+
+    @abstractmethod
+    def build_stem(self) -> nn.Module: ...
+
+    @abstractmethod
+    def build_head(self, width: int, dropout: float, lexicon: Lexicon) -> Head:
+        """For a tap with `width` channels."""
+
+    @abstractmethod
+    def recipe(self, profile: Profile) -> Recipe: ...
+
+
+class Network(nn.Module):
+    """Crops to logits. Its encoder is random until `encoder.load_pretrained` is called."""
+
+    def __init__(self, model: Architecture, dropout: float = 0, lexicon: Lexicon = LEXICON) -> None:
+        super().__init__()
+        self.tap, self.stem, self.encoder = model.tap, model.build_stem(), model.build_encoder()
+        self.head = model.build_head(self.encoder.width, dropout, lexicon)
+        self.loss, self.probabilities, self.decide = self.head.loss, self.head.probabilities, self.head.decide
+
+    def features(self, crops: Tensor) -> Tensor:
+        return self.encoder(self.stem(crops), pooled=self.tap == "pooled")[self.tap]
+
+    def forward(self, crops: Tensor) -> Tensors:
+        return self.head(self.features(crops))
