@@ -101,7 +101,11 @@ def offline(tmp_path_factory):
     (folder / "sitecustomize.py").write_text(GUARD)
     (folder / "connections").touch()
     # Without pytest's variables, which would turn ultralytics' telemetry off for us.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST") and name != "CI"}
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("PYTEST") and name not in ("CI", "TQDM_DISABLE")
+    }
     return environment | {"PYTHONPATH": str(folder), "CONNECTIONS": str(folder / "connections")}
 
 
@@ -112,4 +116,5 @@ def study(tmp_path_factory, offline):
     done = sonolex("reproduce", cwd=folder, env=offline)
     assert done.returncode == 0, done.stderr[-3000:]
     assert "sonolex reproduce --data" in done.stdout and "not run" not in done.stdout
+    assert "%|" not in done.stderr  # a progress bar
     return folder / "runs/demo"

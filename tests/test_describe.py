@@ -217,6 +217,7 @@ def test_the_shipped_bundle_is_small_and_is_the_published_design():
     [
         ("bundle.json", b'"format": 3', b'"format": 4', "Upgrade"),
         ("bundle.json", b'"threshold"', b'"other"', "damaged"),
+        ("bundle.json", b'"name": "oval"', b'"name": "oval"}, {"name": "ovoid"', "does not fit its lexicon"),
         ("bundle.json", b'"mirror": true', b'"mirror": "no"', "damaged"),
         ("weights.safetensors", b"readout.score bias", b"readout.other bias", "damaged"),
         ("weights.safetensors", b'"F32"', b'"F33"', "damaged"),

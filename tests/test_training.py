@@ -17,7 +17,7 @@ from sonolex.study.evaluation.metrics import with_reference
 from sonolex.study.evaluation.statistics import estimate
 from sonolex.study.hardware import autocast
 from sonolex.study.loop import fit
-from sonolex.study.networks.experiments import batch_source, train_and_predict, train_models
+from sonolex.study.networks.experiments import batch_source, train_and_predict, train_models, usable_splits
 from sonolex.study.ours.tokens import TokenCache
 from sonolex.study.profile import Schedule, load_profile
 
@@ -78,8 +78,10 @@ def test_jobs_repeat_exactly_travel_between_runs_and_follow_every_change(tmp_pat
     manifest = data / "phantom-a/manifest.csv"
     manifest.write_text(manifest.read_text().replace("absent", "present"))
     assert len(jobs(train("second", data)[0])) == 6
-    ImageOps.mirror(Image.open(data / "phantom-a/010.png")).save(data / "phantom-a/010.png")
-    assert len(jobs(train("second", data)[0])) == 8
+    for split, count in (("test", 6), ("cv", 8)):  # the test part has no role in `cv`
+        scan = second.scan(usable_splits(second, [split])[0].scans("test")[-1])
+        ImageOps.mirror(Image.open(scan.path)).save(scan.path)
+        assert len(jobs(train("second", data)[0])) == count
 
 
 @pytest.mark.parametrize("model", [ATTENTION, BiradsNet()])

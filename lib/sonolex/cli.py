@@ -1,6 +1,5 @@
 """The `sonolex` command. Each subcommand imports what it needs, so that help comes at once."""
 
-import os
 import shutil
 import signal
 import sys
@@ -137,8 +136,6 @@ def copy(folder: Path) -> None:
 
 
 def main() -> None:
-    if not sys.stderr.isatty():  # progress bars would fill a log; the notebooks' kernels inherit this
-        os.environ.setdefault("TQDM_DISABLE", "1")
     try:
         app()
     except (InputError, StudyError, OSError) as error:

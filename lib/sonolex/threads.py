@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cv2
-from tqdm import tqdm
+
+from sonolex.progress import progress
 
 
 def core_count() -> int:
@@ -17,4 +18,4 @@ def map_in_threads(function: Callable[[Any], Any], items: Iterable[Any], title: 
     """Map work that releases the GIL, such as decoding and OpenCV's, over all cores."""
     items = list(items)
     with ThreadPoolExecutor(core_count()) as pool:
-        return list(tqdm(pool.map(function, items), title, len(items), delay=2))
+        return list(progress(pool.map(function, items), title, total=len(items)))

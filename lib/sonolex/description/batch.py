@@ -14,6 +14,7 @@ from sonolex.description.outputs import Output, Table, WebPage
 from sonolex.description.result import csv_columns, describe
 from sonolex.errors import InputError
 from sonolex.lexicon import DISCLAIMER
+from sonolex.progress import progress
 from sonolex.scans.folders import Entry, survey
 
 
@@ -64,7 +65,7 @@ def describe_files(
     outputs += [WebPage(html_file)] if html_file else []
     printing, described, failed, finished = as_json or not outputs, 0, 0, False
     try:
-        for file in tqdm(files, unit="scan", delay=2, disable=(printing and sys.stdout.isatty()) or None):
+        for file in progress(files, "Describing", unit="scan", disable=printing and sys.stdout.isatty()):
             try:
                 if file.is_dir():
                     raise InputError(f"{file}: the folder has no scans that can be read")

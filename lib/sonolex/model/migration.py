@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sonolex.lexicon import CATEGORIES, LEXICON, Lexicon
+from sonolex.lexicon import CATEGORIES, LEXICON, Descriptor, Lexicon, Value
 from sonolex.model.risk import RiskModel
 from sonolex.model.risk_weights import fit_weights
 
@@ -15,16 +15,17 @@ ASSUMED_UNFOUND = 0.05  # format 1 did not record how many of the scans without 
 CASES = 250  # how many nodules an ordinal model's answers count as
 
 
+def _descriptor(name: str, values: list[str]) -> Descriptor:
+    known = LEXICON.findings.get(name, Descriptor(name, ()))
+    return replace(known, values=tuple(known.by_name.get(value, Value(value)) for value in values))
+
+
 def _lexicon(names: Mapping[str, list[str]]) -> Lexicon:
     """Before format 3 a bundle stored only the names of the values, and the library knew the rest."""
-    records = {
-        name: replace(record, values=tuple(record.by_name[value] for value in values))
-        for name, values in names.items()
-        if name != "category"
-        for record in [LEXICON.findings[name]]
-    }
-    suggestivity = records.pop("suggestivity")
-    return Lexicon(tuple(records.values()), suggestivity)
+    descriptors = [
+        _descriptor(name, values) for name, values in names.items() if name not in ("suggestivity", "category")
+    ]
+    return Lexicon(tuple(descriptors), _descriptor("suggestivity", names["suggestivity"]))
 
 
 def _weights_like(ordinal: Mapping[str, Any], lexicon: Lexicon) -> RiskModel:

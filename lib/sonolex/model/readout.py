@@ -52,6 +52,8 @@ class Readout:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], lexicon: Lexicon) -> "Readout":
         learnt = [name for name in (*lexicon.options, MALIGNANT) if f"{name} weights" in arrays]
+        if any(len(arrays[f"{name} bias"]) != len(lexicon.options.get(name, (0, 1))) for name in learnt):
+            raise ValueError("its readout does not fit its lexicon")
         return cls(
             lexicon,
             tokens=Scaler(arrays["token mean"], arrays["token spread"]),

@@ -12,10 +12,10 @@ from typing import Any
 import joblib
 import torch
 from joblib.externals.loky import get_reusable_executor
-from tqdm import tqdm
 
 from sonolex.errors import InputError, StudyError
 from sonolex.files import digest, replacing, write_json
+from sonolex.progress import progress
 from sonolex.study.ledger import JOB_RECORD, JobRecord
 from sonolex.study.processes import KEEP_FREED_MEMORY
 from sonolex.study.profile import Compute
@@ -142,5 +142,5 @@ def run_jobs(run: Run, jobs: list[Job], title: str = "Training") -> None:
     if not (pending := [job for job in jobs if not job.done]):
         return
     results = (_slurm if compute.executor == "slurm" else _local)(pending, compute)
-    if failures := [cause for cause in tqdm(results, title, len(pending), unit="job") if cause]:
+    if failures := [cause for cause in progress(results, title, total=len(pending), unit="job") if cause]:
         raise StudyError("\n".join([f"{len(failures)} of {len(pending)} jobs failed:", *failures]))

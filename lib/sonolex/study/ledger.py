@@ -18,6 +18,7 @@ from sonolex.files import SCRATCH, read_json, replacing
 from sonolex.study.stages import STAGES, Versions, versions_of
 
 JOB_RECORD = "job.json"
+MERGED = "merged "  # before the name of a job that is only kept from pruning, until the next whole study
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,9 @@ def note_use(outputs: Path, title: str, folder: Path) -> None:
         partial.write_text(f"{folder.parent.name}/{folder.name}", encoding="utf-8")
 
 
-def in_use(run: Path, outputs: Path) -> set[Path]:
-    return {run / note.read_text(encoding="utf-8") for note in outputs.glob("current/[!.]*")}
+def in_use(run: Path, outputs: Path, merged: bool = True) -> set[Path]:
+    notes = [note for note in outputs.glob("current/[!.]*") if merged or not note.name.startswith(MERGED)]
+    return {run / note.read_text(encoding="utf-8") for note in notes}
 
 
 def forget_unused_since(run: Path, start: Path) -> None:
@@ -53,7 +55,7 @@ def forget_unused_since(run: Path, start: Path) -> None:
 def environments(run: Path, outputs: Path) -> list[dict[str, Any]]:
     """Each environment in which some of the jobs in use ran, with their number and their models."""
     titles: dict[str, list[str]] = {}
-    for record in filter(None, map(job_record, sorted(in_use(run, outputs)))):
+    for record in filter(None, map(job_record, sorted(in_use(run, outputs, merged=False)))):
         titles.setdefault(json.dumps(record.environment), []).append(record.title)
     return [
         {
@@ -70,7 +72,7 @@ def _jobs(run: Path) -> list[Path]:
 
 
 def _caches(run: Path, stage: str) -> list[Path]:
-    return sorted(path for path in run.glob(f"cache/{stage}-*") if path.suffix != ".lock")
+    return sorted(run.glob(f"cache/{stage}-*"))
 
 
 def remove(paths: Iterable[Path]) -> None:
@@ -122,5 +124,5 @@ def merge_jobs(source: Path, target: Path) -> int:
     for job in missing:
         with replacing(target / "jobs" / job.name) as partial:
             shutil.copytree(job, partial)
-        note_use(target, f"merged {job.name}", job)  # safe from pruning until the next whole study
+        note_use(target, MERGED + job.name, job)
     return len(missing)

@@ -45,7 +45,7 @@ class ResultFolder:
         earlier = all(
             self.is_current(other, weights) and file_digest(self.table(other)) == digest
             for other, digest in grounds.results.items()
-            if other != name
+            if other < name
         )
         return earlier and are_current(grounds.stages) and grounds.weights == weights
 

@@ -12,9 +12,9 @@ from captum.attr import IntegratedGradients, LayerGradCam
 from scipy.stats import spearmanr
 from torch import Tensor, nn
 from torch.nn import functional as F
-from tqdm import tqdm
 
 from sonolex.lexicon import DESCRIPTORS
+from sonolex.progress import progress
 from sonolex.scans.framing import in_square_pixels, resize
 from sonolex.scans.masks import read_mask
 from sonolex.scans.reading import read_scan
@@ -78,7 +78,7 @@ def _explain(run: Run, scans: pd.DataFrame, folder: Path) -> None:
     torch.manual_seed(run.profile.seed)
     net, size, rows = trained_attention(run), run.profile.first_paper.size, []
     control = _randomised(net)
-    for number, scan in enumerate(tqdm(scan_records(scans), "Attributions")):
+    for number, scan in enumerate(progress(scan_records(scans), "Attributions")):
         image, mask = nodule_crop(scan, size), nodule_crop(scan, size, mask=True)
         maps, controls = (attributions(n, image, list(DESCRIPTORS), number < INTEGRATED) for n in (net, control))
         if number == 0:

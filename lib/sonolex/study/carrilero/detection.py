@@ -11,11 +11,11 @@ import pandas as pd
 import torch
 import yaml
 from torchvision.ops import box_iou
-from tqdm import tqdm
 
 from sonolex.errors import NotRun
 from sonolex.files import file_digest, read_json, write_json
 from sonolex.model.bundle import WEIGHTS
+from sonolex.progress import progress
 from sonolex.scans.geometry import Box
 from sonolex.scans.reading import read_scan
 from sonolex.study.cohort.splits import Split, why_no_split
@@ -90,7 +90,7 @@ def _train(cohort: pd.DataFrame, split: Split, profile: Profile, folder: Path) -
     model.load_state_dict(weights)
     rows = [
         (scan, *box)
-        for scan in tqdm(split.scans("validation", "test"), "Detecting", delay=2)
+        for scan in progress(split.scans("validation", "test"), "Detecting")
         for box in yolo.detect(model, read_scan(cohort.path[scan]).grey, settings.size).tolist()
     ]
     found = pd.DataFrame(rows, columns=["scan", *BOX, "confidence"]).round(4)

@@ -15,9 +15,9 @@ import numpy as np
 import torch
 import yaml
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from sonolex.errors import InputError
+from sonolex.progress import progress
 from sonolex.study.hardware import autocast, device
 from sonolex.study.networks.backbones import BACKBONES
 from sonolex.study.networks.features import RESIDENT
@@ -104,7 +104,7 @@ def train(dataset: Path, settings: Yolo, weights: Path | None, seed: int) -> tup
         raise InputError("weights.yolo is a YOLOv8n checkpoint, so set yolo.backbone to yolov8n.")
     best: dict[str, Tensor] = {}
     history = []
-    progress = tqdm(desc="YOLO", total=settings.epochs, unit="epoch")
+    bar = progress(None, "YOLO", total=settings.epochs, unit="epoch")
 
     class Trainer(DetectionTrainer):
         def get_model(self, *_: Any, **__: Any) -> nn.Module:
@@ -118,11 +118,11 @@ def train(dataset: Path, settings: Yolo, weights: Path | None, seed: int) -> tup
                 best.update({name: t.cpu().contiguous().clone() for name, t in self.ema.ema.state_dict().items()})
             figures = {"AP50": self.metrics["metrics/mAP50(B)"], "AP50-95": self.metrics["metrics/mAP50-95(B)"]}
             history.append({"epoch": self.epoch + 1, **figures})
-            progress.update()
+            bar.update()
             return False
 
         def final_eval(self) -> None:
-            progress.close()
+            bar.close()
 
     pixels = 3 * settings.size**2 * len(list(dataset.parent.glob("images/*/*.png")))
     options = {

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pooch
 
 from sonolex.files import replacing
+from sonolex.progress import is_watched
 
 
 class Download(NamedTuple):
@@ -58,7 +59,7 @@ def download(data: Path, downloads: Mapping[str, Download] = DOWNLOADS) -> list[
             continue
         try:
             with tempfile.TemporaryDirectory() as scratch:
-                file = pooch.retrieve(item.url, f"sha256:{item.sha256}", item.name, scratch, progressbar=True)
+                file = pooch.retrieve(item.url, f"sha256:{item.sha256}", item.name, scratch, progressbar=is_watched())
                 if item.name.endswith(".zip"):
                     shutil.unpack_archive(file, unpacked := Path(scratch) / "unpacked")
                     inside = unpacked / Path(place).name

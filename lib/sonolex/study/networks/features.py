@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from sonolex.files import digest
+from sonolex.progress import progress
 from sonolex.scans.framing import in_square_pixels
 from sonolex.scans.reading import read_scan
 from sonolex.study.cache import Cache, entry_name
@@ -126,7 +126,7 @@ class BatchSource:
             torch.manual_seed(self.seed)  # the ablation without pretraining has one random encoder for all scans
             net = self.network().eval()
             for augmented, scans in enumerate(missing):
-                for start in tqdm(range(0, len(scans), AT_ONCE), f"{self.model.backbone} features", delay=2):
+                for start in progress(range(0, len(scans), AT_ONCE), f"{self.model.backbone} features"):
                     self._compute(net, scans[start : start + AT_ONCE], bool(augmented))
 
     def _read(self, position: int, view: int) -> np.ndarray:

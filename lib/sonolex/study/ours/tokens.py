@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from sonolex.model.encoder import REVISION, mask_size
+from sonolex.progress import progress
 from sonolex.scans.framing import resize
 from sonolex.study.cache import Cache, entry_name
 from sonolex.study.cohort.record import CohortScan
@@ -58,7 +58,7 @@ class TokenCache:
 
     def fill(self, scans: Iterable[CohortScan]) -> None:
         missing = [scan for scan in scans if not self.store.has(entry_name(scan))]
-        for scan in tqdm(missing, "DINOv2 tokens", unit="scan", delay=2):
+        for scan in progress(missing, "DINOv2 tokens", unit="scan"):
             passes = self._compute(scan).items()
             arrays = {f"{name} {kind}": array for name, seen in passes for kind, array in seen._asdict().items()}
             self.store.write(entry_name(scan), arrays)

@@ -19,6 +19,7 @@ from nbclient.exceptions import DeadKernelError
 
 from sonolex.errors import InputError, StudyError
 from sonolex.files import SCRATCH, study_files
+from sonolex.progress import is_watched
 from sonolex.study import ledger
 from sonolex.study.processes import KEEP_FREED_MEMORY
 from sonolex.study.report.site import write_report
@@ -53,7 +54,8 @@ def execute(notebook: Path, executed: Path, parameters: dict[str, str]) -> str |
                 super().__init__(**options, **transport, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
 
             async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-                await super().start_kernel(**options | {"env": KEEP_FREED_MEMORY | dict(os.environ)})
+                bars = {} if is_watched() else {"TQDM_DISABLE": "1"}  # the kernel's go to this process's stream
+                await super().start_kernel(**options | {"env": KEEP_FREED_MEMORY | bars | dict(os.environ)})
 
         try:
             options = {"kernel_manager_class": Kernel, "progress_bar": False, "stderr_file": sys.stderr}
