@@ -102,7 +102,7 @@ def test_jobs_record_their_environment_and_only_differences_are_shown(run):
     assert "<td>&lt;a GPU&gt;</td>" in (run.folder / "report/index.html").read_text()
 
 
-@pytest.mark.parametrize("change", ["code", "an earlier result", "weights", "forcing"])
+@pytest.mark.parametrize("change", ["code", "an earlier result", "weights", "splits", "forcing"])
 def test_a_result_is_not_shown_once_its_grounds_have_changed(tmp_path, phantoms, raise_version, change):
     (tmp_path / "vgg19.pt").write_text("first")
     run = cleaned_run(tmp_path, phantoms, weights={"vgg19": "vgg19.pt"})
@@ -115,6 +115,7 @@ def test_a_result_is_not_shown_once_its_grounds_have_changed(tmp_path, phantoms,
         "code": lambda: raise_version("features"),
         "an earlier result": lambda: run.save("03", pd.DataFrame({"a": [2]})),
         "weights": lambda: (tmp_path / "vgg19.pt").write_text("second"),
+        "splits": lambda: (run.folder / "splits.csv").write_text("scan\n"),
         "forcing": lambda: force(run, "attention"),
     }[change]()
     with pytest.raises(InputError, match="Run 06.ipynb first"):

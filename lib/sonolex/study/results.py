@@ -17,7 +17,7 @@ class Grounds:
     stages: Versions = field(default_factory=dict)
     jobs: list[str] = field(default_factory=list)
     results: dict[str, str] = field(default_factory=dict)  # the digests of earlier notebooks' tables
-    weights: dict[str, str] = field(default_factory=dict)  # and of the profile's files
+    files: dict[str, str] = field(default_factory=dict)  # and of the split file and the profile's weights
 
 
 @dataclass
@@ -37,17 +37,17 @@ class ResultFolder:
             table.to_csv(partial, index=False)
         write_json(self.table(name).with_suffix(".json"), asdict(grounds))
 
-    def is_current(self, name: str, weights: dict[str, str]) -> bool:
+    def is_current(self, name: str, files: dict[str, str]) -> bool:
         if not self.table(name).exists():
             return False
         if not (grounds := self.grounds(name)):
             return True
         earlier = all(
-            self.is_current(other, weights) and file_digest(self.table(other)) == digest
+            self.is_current(other, files) and file_digest(self.table(other)) == digest
             for other, digest in grounds.results.items()
             if other < name
         )
-        return earlier and are_current(grounds.stages) and grounds.weights == weights
+        return earlier and are_current(grounds.stages) and grounds.files == files
 
     def resting_on(self, jobs: Collection[str]) -> list[Path]:
         return [

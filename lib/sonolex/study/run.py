@@ -228,18 +228,19 @@ class Run:
         return ResultFolder(self.outputs / "results")
 
     @property
-    def _weights(self) -> dict[str, str]:
-        return {name: file_digest(file) for name, file in self.profile.weights.items()}
+    def _files(self) -> dict[str, str]:
+        files = self.profile.weights | {"splits": self.folder / "splits.csv"}
+        return {name: file_digest(file) for name, file in files.items() if file.exists()}
 
     def save(self, notebook: str, table: pd.DataFrame) -> None:
         """Leave a notebook's result for the later ones."""
         if self.trial:
             print(f"These settings are not the study's, so the result goes to {self.outputs}", file=sys.stderr)
-        self._results.save(notebook, table, replace(self.grounds, weights=self._weights))
+        self._results.save(notebook, table, replace(self.grounds, files=self._files))
 
     def has(self, notebook: str) -> bool:
         """Whether it left a result, and nothing that this rests on has changed since."""
-        current = self._results.is_current(notebook, self._weights)
+        current = self._results.is_current(notebook, self._files)
         if not current and self._results.table(notebook).exists():
             print(f"The result of {notebook} is outdated, and is not used. Run that notebook again.", file=sys.stderr)
         return current

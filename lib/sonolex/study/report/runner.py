@@ -38,7 +38,7 @@ def notebook_folder() -> Path:
 
 def is_outdated(notebook: Path) -> bool:
     """Whether it imports from the modules of the first release."""
-    moved = re.compile(r"^(from|import) sonolex\.(run|data|models|training|assessment|reporting)\b", re.MULTILINE)
+    moved = re.compile(r"(from|import) sonolex\.(run|profile|hardware|data|models|training|assessment|reporting)\b")
     return any(moved.search(cell.source) for cell in nbformat.read(notebook, 4).cells if cell.cell_type == "code")
 
 
