@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings, strategies as st
+from scipy.optimize import LinearConstraint, minimize
 from scipy.special import expit, logit
 
 from sonolex.description import text
@@ -14,6 +15,7 @@ from sonolex.description.nodule import SonolexNodule
 from sonolex.errors import InputError
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS, LEXICON, MARGIN_KINDS
 from sonolex.model.bundle import SHIPPED
+from sonolex.model.logistic import Limits, constrained_logistic
 from sonolex.model.risk import RiskModel
 from sonolex.model.risk_weights import fit_weights
 from sonolex.study.carrilero.category import certain
@@ -137,3 +139,18 @@ def test_fitting_recovers_known_weights_and_the_pixels_share():
 def test_nothing_found_is_never_certain():
     scans = pd.DataFrame({"malignant": [np.nan] * 9 + [np.nan], "normal": [True] * 9 + [False]})
     assert unfound_probability(scans) == 0.05
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_limited_regression_finds_scipys_optimum(seed):
+    rng = np.random.default_rng(seed)
+    x, prior = np.c_[rng.normal(0, 3, (200, 3)), np.ones(200)], np.array([0.5, 0.7, -2, 0])
+    y, limits = expit(x @ rng.normal(0, 2, 4)).round(), Limits(np.eye(3, 4) * [1, 1, -1, 0], np.full(3, 0.1))
+
+    def loss(weights):
+        return (np.logaddexp(0, x @ weights) - y * (x @ weights)).sum() + [1, 1, 1, 0.01] @ (weights - prior) ** 2 / 2
+
+    expected = minimize(loss, prior, method="SLSQP", constraints=LinearConstraint(*limits), tol=1e-12).x
+    np.testing.assert_allclose(
+        constrained_logistic(x, y, np.ones(200), prior=prior, limits=limits), expected, atol=1e-4
+    )

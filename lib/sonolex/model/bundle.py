@@ -14,6 +14,7 @@ from safetensors import SafetensorError
 from sonolex.errors import InputError
 from sonolex.files import PACKAGE, check_format, check_ours, read_json, replacing, write_json
 from sonolex.lexicon import Lexicon
+from sonolex.model.migration import migrate
 from sonolex.model.runtime import Weights
 
 FORMAT = 3
@@ -71,8 +72,6 @@ def read_bundle(folder: Path) -> Bundle:
         check_format(stored["format"], FORMAT, folder)
         weights = read_arrays(folder / WEIGHTS)
         if stored["format"] < FORMAT:
-            from sonolex.model.migration import migrate  # only old bundles wait for SciPy
-
             stored = migrate(stored, weights)
     return Bundle(folder, stored, weights)
 

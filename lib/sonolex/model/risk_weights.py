@@ -4,38 +4,22 @@ from collections.abc import Sequence
 from itertools import permutations
 
 import numpy as np
-from scipy.optimize import LinearConstraint, minimize
-from scipy.special import expit
 
 from sonolex.lexicon import Lexicon, Values, without_round_orientation
+from sonolex.model.logistic import Limits, constrained_logistic
 from sonolex.model.risk import RiskModel
 
 PRIOR = 1.0  # log-odds for each step of the lexicon's rank, where the data says nothing
 LEAST = 0.1  # and the least that a value which is not neutral counts
 
 
-def constrained_logistic(
-    x: np.ndarray, y: np.ndarray, counts: np.ndarray, prior: np.ndarray, limits: LinearConstraint
-) -> np.ndarray:
-    """A logistic regression that is drawn towards `prior` and kept within `limits`. Its last column is constant."""
-    pull = np.r_[np.ones(len(prior) - 1), 0.01]
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        log_odds = x @ weights
-        value = counts @ (np.logaddexp(0, log_odds) - y * log_odds) + pull @ (weights - prior) ** 2 / 2
-        slope = x.T @ (counts * (expit(log_odds) - y)) + pull * (weights - prior)
-        return value / counts.sum(), slope / counts.sum()
-
-    return minimize(loss, prior, jac=True, method="SLSQP", constraints=limits, tol=1e-12, options={"maxiter": 500}).x
-
-
-def _lexicon_order(terms: list[tuple[str, str]], ranks: list[int]) -> LinearConstraint:
+def _lexicon_order(terms: list[tuple[str, str]], ranks: list[int]) -> Limits:
     """Each weight has its rank's sign, and within a descriptor a higher rank never weighs less."""
     unit = np.eye(len(terms), len(terms) + 1)
     signs = [np.sign(rank) * row for rank, row in zip(ranks, unit, strict=True)]
     pairs = permutations(range(len(terms)), 2)
     orders = [unit[a] - unit[b] for a, b in pairs if terms[a][0] == terms[b][0] and ranks[a] > ranks[b]]
-    return LinearConstraint(np.array(signs + orders), [LEAST] * len(signs) + [0] * len(orders))
+    return Limits(np.array(signs + orders), np.array([LEAST] * len(signs) + [0] * len(orders)))
 
 
 def fit_weights(cases: Sequence[Values], malignant: np.ndarray, counts: np.ndarray, lexicon: Lexicon) -> RiskModel:
@@ -47,6 +31,8 @@ def fit_weights(cases: Sequence[Values], malignant: np.ndarray, counts: np.ndarr
     terms, ranks = list(ranked), list(ranked.values())
     x = np.array([[*(case.get(name) == value for name, value in terms), True] for case in cases], float)
     prior = np.array([*(PRIOR * rank for rank in ranks), 0])
-    *found, base = constrained_logistic(x, malignant, counts, prior, _lexicon_order(terms, ranks)).round(4).tolist()
+    *found, base = (
+        constrained_logistic(x, malignant, counts, prior=prior, limits=_lexicon_order(terms, ranks)).round(4).tolist()
+    )
     learnt = dict(zip(terms, found, strict=True))
     return RiskModel(base, {name: {v: learnt.get((name, v), 0.0) for v in vs} for name, vs in lexicon.options.items()})

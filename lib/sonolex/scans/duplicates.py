@@ -10,8 +10,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from sonolex.scans.reading import read_scan
 from sonolex.threads import map_in_threads
@@ -154,8 +152,11 @@ def match_scans(paths: Iterable[Path | str]) -> list[Match]:
 
 def components(count: int, links: Iterable[Iterable[int]]) -> np.ndarray:
     """A label for each of `count` items, shared by those that any chain of linked sets joins."""
-    edges = np.array([(members[0], i) for members in map(list, links) for i in members], dtype=int).reshape(-1, 2)
-    return connected_components(coo_array((np.ones(len(edges)), edges.T), shape=(count, count)), directed=False)[1]
+    labels = np.arange(count)
+    for members in links:
+        if len(joined := np.unique(labels[list(members)])) > 1:
+            labels[np.isin(labels, joined)] = joined[0]
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def find_duplicates(paths: Iterable[Path | str]) -> list[list[Path]]:

@@ -5,19 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import LinearConstraint
 
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS, LEXICON, Values, without_round_orientation
+from sonolex.model.logistic import Limits, constrained_logistic
 from sonolex.model.risk import RiskModel
-from sonolex.model.risk_weights import constrained_logistic, fit_weights
+from sonolex.model.risk_weights import fit_weights
 
 CYST_PRIOR = -2.0
 
 
 def _with_pixels(risk: RiskModel, printed: list[Values], log_odds: np.ndarray, malignant: np.ndarray) -> RiskModel:
     x = np.array([(risk.described(v), z, LEXICON.is_simple_cyst(v), 1) for v, z in zip(printed, log_odds, strict=True)])
-    signs = LinearConstraint(np.eye(3, 4) * [1, 1, -1, 0], 0)
-    fitted = constrained_logistic(x, malignant, np.ones(len(x)), np.array([0.5, 0.5, CYST_PRIOR, 0]), signs)
+    signs = Limits(np.eye(3, 4) * [1, 1, -1, 0], np.zeros(3))
+    fitted = constrained_logistic(
+        x, malignant, np.ones(len(x)), prior=np.array([0.5, 0.5, CYST_PRIOR, 0]), limits=signs
+    )
     described, pixels, cyst, offset = fitted.round(4).tolist()
     return replace(risk, from_descriptors=described, from_pixels=pixels, simple_cyst=cyst, offset=offset)
 
