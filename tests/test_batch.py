@@ -1,6 +1,7 @@
 """`sonolex describe` on folders, and what it does to the files that it is told to write."""
 
 import csv
+import importlib
 import json
 import signal
 import subprocess
@@ -50,6 +51,7 @@ def test_the_command_offline_on_a_folder_with_a_bad_file(tmp_path, offline):
 
 
 def test_every_entry_of_a_folder_is_described_or_named(tmp_path, scan, capsys):
+    importlib.import_module("sonolex.study.carrilero.yolo")  # as a first-paper bundle does; ultralytics patches Pillow
     (export := tmp_path / "export").mkdir()
     (linked := tmp_path / "elsewhere").mkdir()
     for path, kind in {export / "bare": "PNG", export / "b.jfif": "JPEG", linked / "c.webp": "WEBP"}.items():

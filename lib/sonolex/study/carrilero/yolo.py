@@ -14,6 +14,7 @@ import matplotlib
 import numpy as np
 import torch
 import yaml
+from PIL import Image
 from torch import Tensor, nn
 
 from sonolex.errors import InputError
@@ -32,6 +33,7 @@ os.environ.pop("ULTRALYTICS_API_KEY", None)
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", ULTRALYTICS_SAFE_LOAD="1")
 os.environ["YOLO_CONFIG_DIR"] = str(_config)
 _threads = torch.get_num_threads(), cv2.getNumThreads()
+_open_picture = Image.open
 
 import ultralytics  # noqa: E402
 from ultralytics.models.yolo.detect import DetectionTrainer  # noqa: E402
@@ -40,6 +42,7 @@ from ultralytics.utils.nms import non_max_suppression  # noqa: E402
 
 ultralytics.settings.update({name: False for name, value in ultralytics.settings.items() if value is True})
 cv2.setNumThreads(_threads[1])
+Image.open = _open_picture  # its own takes any file that is no picture for HEIF, and fails otherwise
 
 # YOLOv8n's neck and head on the last three stages of ResNet-18.
 RESNET18 = yaml.safe_load("""
