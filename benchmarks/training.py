@@ -1,4 +1,4 @@
-"""Five folds of fine-tuning, against a usual float32 DataLoader loop, and a check that device and CPU agree.
+"""One fold of fine-tuning, against a usual float32 DataLoader loop, and a check that device and CPU agree.
 
 Usage: training.py RUN_FOLDER DATA [EPOCHS] [SIZE]. The run folder needs the output of notebook 01 under `paper`.
 """
@@ -19,14 +19,15 @@ from sonolex.study.carrilero.models import ATTENTION
 from sonolex.study.cohort.table import BOX, to_table
 from sonolex.study.evaluation.metrics import with_reference
 from sonolex.study.evaluation.statistics import difference
-from sonolex.study.hardware import autocast, device
+from sonolex.study.hardware import autocast, device, device_name
 from sonolex.study.networks.crops import PLAIN, crop
-from sonolex.study.networks.experiments import batch_source, train_models, usable_splits
+from sonolex.study.networks.experiments import batch_source, train_and_predict, usable_splits
 from sonolex.study.networks.features import BatchSource
 from sonolex.study.networks.targets import encode, value_weights
 from sonolex.study.run import Run
 
 MODELS = {"attention": ATTENTION, "birads-net": BiradsNet()}
+LOADERS = 4
 
 
 class Crops(Dataset):
@@ -48,32 +49,36 @@ class Crops(Dataset):
 
 
 def plain(run: Run, name: str) -> pd.DataFrame:
-    source, tables = batch_source(run, MODELS[name]), []
-    recipe = source.recipe
-    for split in usable_splits(run, ["five-fold"]):
-        net = source.network().to(memory_format=torch.contiguous_format)
-        groups = [{"params": net.encoder.parameters(), "lr": recipe.encoder_learning_rate}]
-        groups.append({"params": [*net.stem.parameters(), *net.head.parameters()]})
-        optimiser = torch.optim.AdamW(groups, recipe.learning_rate, weight_decay=recipe.weight_decay)
-        train, validation, test = (
-            DataLoader(Crops(source, split.scans(role), first), recipe.batch, first, num_workers=4, drop_last=first)
-            for role, first in (("train", True), ("validation", False), ("test", False))
-        )
-        for _ in range(recipe.epochs):
-            for loader in (train, validation):
-                for images, targets in loader:
-                    with torch.set_grad_enabled(loader is train):
-                        outputs = net.train(loader is train)(images.to(device()))
-                        loss = net.loss(outputs, {key: labels.to(device()) for key, labels in targets.items()})
-                    if loader is train:
-                        optimiser.zero_grad()
-                        loss.backward()
-                        optimiser.step()
-                    loss.item()
-        with torch.no_grad():
-            chances = torch.cat([net.probabilities(net(images.to(device())))["malignant"] for images, _ in test])
-        tables.append(pd.DataFrame({"scan": split.scans("test"), "p_malignant": chances.cpu(), "repeat": 0}))
-    return pd.concat(tables, ignore_index=True)
+    source, split = batch_source(run, MODELS[name]), usable_splits(run, ["five-fold"])[0]
+    recipe, net = source.recipe, source.network().to(memory_format=torch.contiguous_format)
+    groups = [{"params": net.encoder.parameters(), "lr": recipe.encoder_learning_rate}]
+    groups.append({"params": [*net.stem.parameters(), *net.head.parameters()]})
+    optimiser = torch.optim.AdamW(groups, recipe.learning_rate, weight_decay=recipe.weight_decay)
+    options = {"num_workers": LOADERS, "persistent_workers": True, "pin_memory": device().type == "cuda"}
+    train, validation, test = (
+        DataLoader(Crops(source, split.scans(role), first), recipe.batch, first, drop_last=first, **options)
+        for role, first in (("train", True), ("validation", False), ("test", False))
+    )
+    for _ in range(recipe.epochs):
+        for loader in (train, validation):
+            for images, targets in loader:
+                with torch.set_grad_enabled(loader is train):
+                    outputs = net.train(loader is train)(images.to(device()))
+                    loss = net.loss(outputs, {key: labels.to(device()) for key, labels in targets.items()})
+                if loader is train:
+                    optimiser.zero_grad()
+                    loss.backward()
+                    optimiser.step()
+                loss.item()
+    with torch.no_grad():
+        chances = torch.cat([net.probabilities(net(images.to(device())))["malignant"] for images, _ in test])
+    return pd.DataFrame({"scan": split.scans("test"), "p_malignant": chances.cpu(), "repeat": 0})
+
+
+def ours(run: Run, name: str) -> pd.DataFrame:
+    with tempfile.TemporaryDirectory() as folder:
+        train_and_predict(batch_source(run, MODELS[name]), usable_splits(run, ["five-fold"])[0], None, Path(folder))
+        return pd.read_csv(Path(folder) / "predictions.csv").assign(repeat=0)
 
 
 @torch.no_grad()
@@ -92,14 +97,11 @@ def main(folder: str, data: str, epochs: str = "10", size: str = "") -> None:
     change = {"epochs": int(epochs), "stop_after": None} | ({"size": int(size)} if size else {})
     recipes = {key: getattr(run.profile, key).model_copy(update=change) for key in ("first_paper", "birads_net")}
     run.profile = run.profile.model_copy(update=recipes)
-    run.cohort, run.splits()  # noqa: B018  read before the jobs move to a folder in which none is done
     for name in MODELS:
+        fast = timed(lambda name=name: ours(run, name))
         gap = device_against_cpu(batch_source(run, MODELS[name]))
-        print(f"{name}: {device()} and CPU differ by at most {gap:.4f}")
+        print(f"{name}: {device_name()} and CPU differ by at most {gap:.4f}")
         assert gap < 0.05
-        with tempfile.TemporaryDirectory() as scratch:
-            run.folder = Path(scratch)
-            fast = timed(lambda name=name: train_models(run, {name: MODELS[name]}, ["five-fold"]).predictions)
         usual = timed(lambda name=name: plain(run, name))
         change_in_auc = difference(*(with_reference(t.result, run.cohort) for t in (fast, usual)), "AUC", 1000)[0]
         print(f"{name}: fast {fast}; plain {usual}; ratio {usual.seconds / fast.seconds:.1f}×; AUC gap {change_in_auc}")

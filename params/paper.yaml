@@ -41,7 +41,7 @@ first_paper:
     brightness: [-25, 25]
     rotation_degrees: [-18, 18]  # 0.05 of a turn
     flip: true
-  epochs: 40  # ours, as are the rest
+  epochs: 30  # ours, as are the rest
   batch: 32
   learning_rate: 1e-3
   encoder_learning_rate: 1e-5

@@ -160,7 +160,7 @@ def test_a_backbone_has_its_own_normalisation_and_loads_from_a_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("head", "backbone"), [("plain", "resnet5O"), ("plain", "resnet50.x"), ("mean", "vgg16"), ("residual", "vgg16")]
+    ("head", "backbone"), [("plain", "resnet5O"), ("plain", "resnet50.x"), ("max", "vgg16"), ("residual", "vgg16")]
 )
 def test_an_unknown_head_or_backbone_is_named(head, backbone):
     with pytest.raises(InputError, match=f"{head}|{backbone}"):

@@ -76,7 +76,7 @@ def test_no_group_crosses_a_split(seed, count):
         assert set(roles[cohort.train_only].dropna()) <= ({"train", "test"} if "external" in name else {"train"})
         assert set(roles[cohort.external].dropna()) <= ({"test"} if name.startswith("external") else set())
         assert not name.startswith("cv") or roles[list(held_out)].isna().all()
-    folds = [scan for split in protocol_splits(table, "five-fold") for scan in split.scans("test")]
+    folds = [(split.repeat, scan) for split in protocol_splits(table, "five-fold") for scan in split.scans("test")]
     assert len(folds) == len(set(folds))
 
 
@@ -97,7 +97,7 @@ def test_a_handful_of_patients_fills_every_role(seed):
 def test_the_published_folds_are_those_of_the_published_predictions():
     rows = pd.read_csv(ROOT / "reports/model/predictions.csv.gz").query("protocol == 'automatic'")
     cohort = public_cohort().loc[rows.source + "/" + rows.image].assign(train_only=False)
-    folds = make_splits(cohort, SETTINGS, 0, PUBLISHED).filter(like="five-fold").eq("test")
+    folds = make_splits(cohort, SETTINGS, 0, PUBLISHED).filter(like="five-fold/0").eq("test")
     assert list(folds.to_numpy().argmax(1)) == list(rows.fold) and (cohort.source == "breast").sum() == 256
 
 

@@ -15,7 +15,7 @@ from sonolex.study.carrilero.models import ATTENTION, BASELINES
 from sonolex.study.cohort.table import LABELS, to_table
 from sonolex.study.evaluation.metrics import with_reference
 from sonolex.study.evaluation.statistics import estimate
-from sonolex.study.hardware import autocast
+from sonolex.study.hardware import device
 from sonolex.study.loop import fit
 from sonolex.study.networks.experiments import batch_source, train_and_predict, train_models, usable_splits
 from sonolex.study.ours.tokens import TokenCache
@@ -121,14 +121,15 @@ def test_a_cohort_too_large_for_memory_gives_the_same_crops(tmp_path, phantoms, 
 
 
 def test_the_rate_drops_then_training_stops_and_the_best_epoch_returns():
-    net = torch.nn.Linear(1, 1, bias=False)
+    net = torch.nn.Linear(1, 1, bias=False, device=device())
+    net.forward = lambda x: x * net.weight  # which no precision rounds
     net.weight.data.zero_()
     net.loss = lambda output, target: (output - target).abs().mean()
 
     def batches(index, training):  # training pulls the weight towards 10, a step of 0.25 each epoch
-        return (torch.ones(2, 1),), 10 if training else 0.5
+        return (torch.ones(2, 1, device=device()),), torch.tensor(10 if training else 0.5, device=device())
 
     schedule = Schedule(epochs=50, batch=2, learning_rate=0.25, reduce_after=2, stop_after=4)
-    history = fit(net, batches, torch.arange(2), torch.arange(2), schedule, autocast(False))
+    history = fit(net, batches, torch.arange(2), torch.arange(2), schedule)
     assert list(history.validation) == pytest.approx([0.25, 0, 0.25, 0.5, 0.525, 0.55], abs=1e-5)
     assert net.weight.item() == pytest.approx(0.5)

@@ -1,5 +1,6 @@
 """The `sonolex` command. Each subcommand imports what it needs, so that help comes at once."""
 
+import os
 import shutil
 import signal
 import sys
@@ -28,12 +29,17 @@ def reproduce(
     out: Annotated[Path | None, Option(help="The run folder. By default runs/PROFILE.")] = None,
     download: Annotated[bool, Option("--download", help="Fetch the open sets into the data folder.")] = False,
     force: Annotated[list[str] | None, Option(help="Compute this stage, model or job again. May be repeated.")] = None,
+    device: Annotated[str, Option(help="cpu, cuda or mps. By default an NVIDIA GPU, if one works.")] = "",
 ) -> None:
     """Run every notebook, and write the report."""
+    from sonolex.study import hardware
     from sonolex.study.profile import profile_path
     from sonolex.study.report import runner
     from sonolex.study.run import Run, default_profile, find_data
 
+    if device:
+        os.environ[hardware.SETTING] = device
+    hardware.device()  # a wrong one is refused before anything is written
     if download:
         from sonolex.study.cohort.download import download as fetch
 

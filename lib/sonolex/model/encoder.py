@@ -1,8 +1,10 @@
 """Our model's frozen encoder, DINOv2-S: where its weights come from, and its tokens."""
 
 import os
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 from safetensors import safe_open
 
@@ -18,7 +20,10 @@ BLOCKS = (6, 9)  # whose tokens are read
 PATCH = 14
 UPSCALE = 4  # a mask has this many pixels a token, each way
 _PARTS = ("cls_token", "pos_embed", "patch_embed.", *(f"blocks.{number}." for number in range(max(BLOCKS))))
+ADAPTED = {"qkv": "attn.qkv", "proj": "attn.proj", "fc1": "mlp.fc1", "fc2": "mlp.fc2"}  # the layers of each block
 _HOW_TO_GET = f"Its {FILE} is https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/{FILE}"
+
+Array = TypeVar("Array", bound=Any)  # of NumPy or of PyTorch
 
 
 def mask_size(size: int) -> int:
@@ -44,6 +49,16 @@ def encoder_weights(file: Path) -> Weights:
         raise InputError(f"{file} is damaged, or is not the encoder that the model was trained with. {_HOW_TO_GET}")
     with safe_open(file, "numpy") as stored:
         return {name: stored.get_tensor(name) for name in stored.keys() if name.startswith(_PARTS)}  # noqa: SIM118
+
+
+def adapted(weights: Mapping[str, Array], adapters: Mapping[str, Array]) -> dict[str, Array]:
+    """The weights after fine-tuning, which is stored as two thin matrices for each linear layer (LoRA)."""
+    changes = {
+        f"blocks.{number}.{layer}.weight": change
+        for short, layer in ADAPTED.items()
+        for number, change in enumerate(adapters[f"{short}_up"] @ adapters[f"{short}_down"])
+    }
+    return {**weights, **{name: weights[name] + change for name, change in changes.items()}}
 
 
 @cache

@@ -9,21 +9,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import joblib
-import torch
-from joblib.externals.loky import get_reusable_executor
-
 from sonolex.errors import InputError, StudyError
 from sonolex.files import digest, replacing, write_json
 from sonolex.progress import progress
 from sonolex.study.ledger import JOB_RECORD, JobRecord
-from sonolex.study.processes import KEEP_FREED_MEMORY
 from sonolex.study.profile import Compute
 from sonolex.study.provenance import environment
 from sonolex.study.run import Run
 from sonolex.study.stages import Versions, check_current, versions_of
-
-JOBS_PER_GPU = 3
+from sonolex.study.workers import Workers
 
 
 @dataclass
@@ -82,34 +76,12 @@ class Job:
         return f"{self.title}: {type(error).__name__}: {str(error)[:500]} (log: {self.log})"
 
 
-def _start_worker(threads: int, gpus: Any) -> None:
-    torch.set_num_threads(threads)
-    if gpus is not None:
-        gpus.put(gpu := gpus.get())  # each new worker takes the next GPU in turn
-        torch.cuda.set_device(gpu)
-
-
 def _local(jobs: list[Job], compute: Compute) -> Iterator[str | None]:
-    gpus = torch.cuda.device_count()
-    workers = compute.workers or JOBS_PER_GPU * gpus or joblib.cpu_count()
-    if workers == 1:
+    if compute.workers == 1:
         yield from (job() for job in jobs)
         return
-    queue = None
-    if gpus:
-        queue = joblib.externals.loky.backend.get_context().Queue()
-        for gpu in range(gpus):
-            queue.put(gpu)
-    # One thread a worker on the CPU, so that results do not depend on how many run at once.
-    threads = max(joblib.cpu_count() // workers, 1) if gpus else 1
-    limits = {name: str(threads) for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")}
-    pool = get_reusable_executor(
-        workers, initializer=_start_worker, initargs=(threads, queue), env=KEEP_FREED_MEMORY | limits
-    )
-    try:
-        yield from _gather({pool.submit(job): job for job in jobs}, as_completed)
-    finally:
-        pool.shutdown(kill_workers=True)
+    with Workers(compute.workers) as workers:
+        yield from _gather({workers.submit(job): job for job in jobs}, as_completed)
 
 
 def _slurm(jobs: list[Job], compute: Compute) -> Iterator[str | None]:
@@ -137,8 +109,7 @@ def run_jobs(run: Run, jobs: list[Job], title: str = "Training") -> None:
     """Run the jobs that are not done. A failure is raised only once all the others have finished."""
     for job in jobs:
         run.uses(job.title, job.folder, job.versions)
-    # A stage's only job gets all the cores.
-    compute = run.profile.compute.model_copy(update={"workers": 1} if len(jobs) == 1 else {})
+    compute = run.profile.compute.model_copy(update={"workers": 1} if len(jobs) == 1 else {})  # it gets all the cores
     if not (pending := [job for job in jobs if not job.done]):
         return
     results = (_slurm if compute.executor == "slurm" else _local)(pending, compute)

@@ -16,6 +16,7 @@ Rate = Annotated[float, Field(ge=0, strict=False)]  # YAML reads 1e-3 as text
 Share = Annotated[float, Field(gt=0, lt=1)]
 Range = Annotated[tuple[float, float], Field(strict=False)]
 File = Annotated[Path, Field(strict=False)]
+FIVE_FOLD_REPEATS = 2  # in the split file; the papers' models run the first
 BROUGHT = ("yolo", "vgg19", "rad-densenet", "residual-attention")  # models whose weights a user may have to bring
 
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sonolex.lexicon import DESCRIPTORS, MARGIN_KINDS
+from sonolex.study.hardware import constant
 from sonolex.study.networks.architecture import Head
 from sonolex.study.networks.targets import Tensors, binary_cross_entropy, cross_entropy, squared_error, two_classes
 
@@ -22,7 +23,7 @@ def three_channels(crops: Tensor) -> Tensor:
     counts = crops.new_zeros(len(crops), 256).scatter_add_(1, levels, torch.ones_like(crops).flatten(1)).cumsum(1)
     darkest = counts.gather(1, levels.amin(1, keepdim=True))
     equalised = ((counts - darkest) / (counts[:, -1:] - darkest).clamp(min=1)).gather(1, levels).view_as(crops)
-    binomial = crops.new_tensor([1, 4, 6, 4, 1]) / 16
+    binomial = constant([1, 4, 6, 4, 1], crops) / 16
     smoothed = F.conv2d(F.pad(crops, (2, 2, 2, 2), "reflect"), binomial.outer(binomial)[None, None])
     return torch.cat([crops, equalised, smoothed.to(crops.dtype)], 1)
 

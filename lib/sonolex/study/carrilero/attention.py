@@ -57,6 +57,15 @@ class TanhAttention(nn.Module):
             return self.attend(grid)[0]
 
 
+class MeanPool(TanhAttention):
+    """The same with equal weights, which isolates what attention adds."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        for parameter in self.score.requires_grad_(False).parameters():
+            nn.init.zeros_(parameter)
+
+
 class ChainedHeads(Head):
     """The descriptors from the context; suggestivity from both; malignancy from all three."""
 
@@ -88,7 +97,7 @@ class ChainedHeads(Head):
         for name in [name for name in logits if name != "malignant"]:
             weight = targets.get(f"weight {name}", 1.0)
             if name == "orientation":  # a round nodule has neither orientation
-                is_round = targets["shape"][:, [self.lexicon.options["shape"].index("round")]].nan_to_num()
+                is_round = targets["shape"][:, self.lexicon.options["shape"].index("round"), None].nan_to_num()
                 total = total + binary_cross_entropy(logits[name], targets[name] * (1 - is_round), weight)
             else:
                 total = total + cross_entropy(logits[name], targets[name], weight)

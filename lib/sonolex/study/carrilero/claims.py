@@ -16,6 +16,7 @@ def carrilero_claims(profile: Profile) -> list[Claim]:
     return [
         *(beats(text=f"Attention beats {name}", worse=name) for name in plain),
         beats(text="Attention beats residual attention", worse="residual-attention", unfair=masks),
+        claim(text="Attention beats the mean of the same grid", worse="attention-mean-pooled", published="not tested"),
         claim(text="YOLO's cropping helps", worse="attention-no-yolo", published="+0.16 in cv, +0.09 on test"),
         claim(
             text="Descriptors cost no accuracy",

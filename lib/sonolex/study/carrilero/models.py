@@ -7,7 +7,7 @@ from torch import nn
 
 from sonolex.errors import InputError
 from sonolex.lexicon import Lexicon
-from sonolex.study.carrilero.attention import ChainedHeads, Stem, TanhAttention
+from sonolex.study.carrilero.attention import ChainedHeads, MeanPool, Stem, TanhAttention
 from sonolex.study.carrilero.residual_attention import MaskedPool, ResidualEncoder
 from sonolex.study.networks.architecture import Architecture, Head
 from sonolex.study.networks.backbones import backbone_named
@@ -15,14 +15,17 @@ from sonolex.study.networks.crops import Framing
 from sonolex.study.networks.encoders import Encoder
 from sonolex.study.profile import Profile, Recipe
 
-HEADS = ("attention", "plain", "residual")
+HEADS = ("attention", "mean", "plain", "residual")
 
 
 @dataclass(frozen=True)
 class Model(Architecture):
-    """Such as `Model("attention", "convnext_tiny")`. A `plain` head reads the mean of the last feature map."""
+    """Such as `Model("attention", "convnext_tiny")`.
 
-    head: Literal["attention", "plain", "residual"]
+    A `mean` head reads the mean of the grid that `attention` weighs, and a `plain` one that of the last feature map.
+    """
+
+    head: Literal["attention", "mean", "plain", "residual"]
     backbone: str = "vgg16"
     framing: Framing = "padded"
     describes: bool = True  # or gives malignancy alone
@@ -49,8 +52,8 @@ class Model(Architecture):
     def build_head(self, width: int, dropout: float, lexicon: Lexicon) -> Head:
         if self.head == "residual":
             width //= 2  # its grid is the last mask's input and the trunk, side by side
-        pool = {"attention": TanhAttention, "plain": nn.BatchNorm1d, "residual": MaskedPool}[self.head](width)
-        return ChainedHeads(pool, width, dropout, lexicon=lexicon, describe=self.describes)
+        pools = {"attention": TanhAttention, "mean": MeanPool, "plain": nn.BatchNorm1d, "residual": MaskedPool}
+        return ChainedHeads(pools[self.head](width), width, dropout, lexicon=lexicon, describe=self.describes)
 
     def recipe(self, profile: Profile) -> Recipe:
         return profile.first_paper
@@ -60,6 +63,7 @@ ATTENTION = Model("attention")
 BASELINES = {
     **{name: Model("plain", name) for name in ("vgg16", "vgg19", "resnet", "densenet", "mobilenet", "rad-densenet")},
     "residual-attention": Model("residual", "residual-attention"),
+    "attention-mean-pooled": Model("mean"),
     "attention-malignancy-only": Model("attention", describes=False),
     "attention-no-yolo": Model("attention", framing="whole"),
     "attention-vgg19": Model("attention", "vgg19"),

@@ -44,6 +44,8 @@ ultralytics.settings.update({name: False for name, value in ultralytics.settings
 cv2.setNumThreads(_threads[1])
 Image.open = _open_picture  # its own takes any file that is no picture for HEIF, and fails otherwise
 
+LOADERS = 2  # on a GPU; its own eight would overflow a container's shared memory
+
 # YOLOv8n's neck and head on the last three stages of ResNet-18.
 RESNET18 = yaml.safe_load("""
 backbone:
@@ -134,7 +136,7 @@ def train(dataset: Path, settings: Yolo, weights: Path | None, seed: int) -> tup
         **{"optimizer": "AdamW", "lr0": settings.learning_rate, "warmup_epochs": 1, "warmup_bias_lr": 0.0},
         # The paper's augmentation is YOLOv8's own: scaling, colour and mosaic.
         **{"scale": 0.5, "hsv_v": 0.4, "mosaic": 1.0, "close_mosaic": settings.epochs // 4},
-        **{"amp": False, "device": "0" if device().type == "cuda" else "cpu"},
+        **{"amp": False, "device": "0" if device().type == "cuda" else device().type, "workers": LOADERS},
         **{"seed": seed, "plots": False, "cache": "ram" if pixels <= RESIDENT else False, "patience": 0},
     }
     with redirect_stdout(io.StringIO()):

@@ -75,6 +75,20 @@ def _busi(folder: Path) -> Iterator[CohortScan]:
             yield CohortScan(path=path, masks=masks, malignant=path.parent.name == "malignant")
 
 
+def _uclm(folder: Path) -> Iterator[CohortScan]:
+    table = _find(folder, "INFO.csv")
+    for case in pd.read_csv(table, sep=";", dtype=str).itertuples():
+        patient, normal = case.Image[:4], case.Label == "Normal"
+        if patient != "HESN":  # some of whose masks have another size than their scans
+            yield CohortScan(
+                path=table.parent / "images" / case.Image,
+                patient=patient,
+                masks=() if normal else (table.parent / "masks" / case.Image,),
+                malignant=None if normal else case.Label == "Malignant",
+                normal=normal,
+            )
+
+
 def _busbra(folder: Path) -> Iterator[CohortScan]:
     root = _find(folder, "Images").parent
     for case in pd.read_csv(_find(folder, "bus_data.csv"), dtype=str).itertuples():
@@ -115,6 +129,7 @@ def _busis(folder: Path) -> Iterator[CohortScan]:
 LOADERS: dict[str, Callable[[Path], Iterator[CohortScan]]] = {
     "breast": _breast,
     "busi": _busi,
+    "uclm": _uclm,
     "busbra": _busbra,
     "dataset-b": _dataset_b,
     "busis": _busis,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from sonolex.study.cohort.lots import Lots
-from sonolex.study.profile import Splits
+from sonolex.study.profile import FIVE_FOLD_REPEATS, Splits
 
 
 class Split(NamedTuple):
@@ -45,7 +45,10 @@ def why_no_split(cohort: pd.DataFrame, model: str) -> str:
 
 def make_splits(cohort: pd.DataFrame, settings: Splits, seed: int, published: pd.DataFrame) -> pd.DataFrame:
     """Grouped splits of the kept scans. `final` trains on all of them, for the bundle."""
-    lots = Lots(cohort, seed, published)
+    return drawn_splits(cohort, settings, Lots(cohort, seed, published))
+
+
+def drawn_splits(cohort: pd.DataFrame, settings: Splits, lots: Lots) -> pd.DataFrame:
     usable, clean, located = ~lots.groups_with(cohort.external), ~cohort.train_only, cohort.boxes.notna()
     columns = {}
 
@@ -67,9 +70,10 @@ def make_splits(cohort: pd.DataFrame, settings: Splits, seed: int, published: pd
         for fold in range(settings.cv_folds):
             add(f"cv/{repeat}/{fold}", usable & ~held_out, folds == fold)
     comparable = clean | (cohort.source == "breast")  # all of BrEaST, as in other published work
-    folds = lots.folds("five-fold/0", 5).where(lots.groups_with(usable & comparable))
-    for fold in range(5):
-        add(f"five-fold/0/{fold}", usable, folds == fold, evaluable=comparable)
+    for repeat in range(FIVE_FOLD_REPEATS):
+        folds = lots.folds(f"five-fold/{repeat}", 5).where(lots.groups_with(usable & comparable))
+        for fold in range(5):
+            add(f"five-fold/{repeat}/{fold}", usable, folds == fold, evaluable=comparable)
     for fold, ((source, _), scans) in enumerate(cohort.groupby(["source", "external"])):
         tested = pd.Series(cohort.index.isin(scans.index), cohort.index)
         add(f"external/0/{fold}", usable, tested, evaluable=tested, draw=f"external/{source}")

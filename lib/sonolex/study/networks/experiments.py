@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from sonolex.errors import NotRun
-from sonolex.files import digest
+from sonolex.files import seed_from
 from sonolex.lexicon import FINDINGS, LEXICON
 from sonolex.model.bundle import WEIGHTS
 from sonolex.scans.geometry import Box
 from sonolex.study.cohort.splits import Split, why_no_split
 from sonolex.study.cohort.table import fingerprint, scan_records, to_table
-from sonolex.study.hardware import autocast, device
+from sonolex.study.hardware import autocast, device, on_device
 from sonolex.study.jobs import Job, run_jobs
 from sonolex.study.loop import EVALUATION_BATCH, fit
 from sonolex.study.networks.architecture import Architecture
@@ -81,7 +81,7 @@ def _targets(source: BatchSource, train: Tensor) -> tuple[Tensors, list[str]]:
 
 def train_and_predict(source: BatchSource, split: Split, detected: BatchSource | None, folder: Path) -> None:
     """One job. With `detected`, the test scans are also described from the detector's boxes."""
-    torch.manual_seed(int(digest(source.seed, split.name)[:8], 16))
+    torch.manual_seed(seed_from(source.seed, split.name))
     recipe, source = source.recipe, replace(source)  # a copy, whose remembered features are let go with it
     net = (
         source.model.build_head(source.width, recipe.dropout, LEXICON).to(device())
@@ -94,10 +94,10 @@ def train_and_predict(source: BatchSource, split: Split, detected: BatchSource |
     targets, learnt = _targets(source, train)
 
     def batches(index: Tensor, training: bool) -> Any:
-        rows = index.to(device())
+        rows = on_device(index)
         return (source.batch(index, training),), {name: labels[rows] for name, labels in targets.items()}
 
-    fit(net, batches, train, validation, recipe, autocast()).to_csv(folder / "history.csv", index=False)
+    fit(net, batches, train, validation, recipe).to_csv(folder / "history.csv", index=False)
     tested = split.scans("test")
     tables = {"test-manual" if split.protocol == "test" else split.protocol: _predict(net, source, tested, learnt)}
     if detected:
@@ -125,7 +125,7 @@ def training_job(run: Run, name: str, source: BatchSource, *, split: Split, dete
 def usable_splits(run: Run, protocols: Iterable[str]) -> list[Split]:
     """Within the scans that have a box, and with some of those in each role."""
     splits = [split.within(run.cohort.dropna(subset="boxes").index) for split in run.splits(*protocols)]
-    return [split for split in splits if split.roles.nunique() == 3]
+    return [s for s in splits if s.roles.nunique() == 3 and not (s.protocol == "five-fold" and s.repeat)]
 
 
 @dataclass

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sonolex.files import digest
+from sonolex.files import digest, seed_from
 from sonolex.progress import progress
 from sonolex.scans.framing import in_square_pixels
 from sonolex.scans.reading import read_scan
 from sonolex.study.cache import Cache, entry_name
 from sonolex.study.cohort.record import CohortScan
-from sonolex.study.hardware import autocast, device
+from sonolex.study.hardware import autocast, device, on_device
 from sonolex.study.networks.architecture import Architecture, Network
 from sonolex.study.networks.backbones import backbone_named
 from sonolex.study.networks.crops import PLAIN, Framing, ScanStack
@@ -36,7 +36,7 @@ class Pixels:
         self.boxes = torch.tensor(np.array([box for _, box in read]), dtype=torch.float32, device=device())
 
     def cut(self, index: Tensor, framing: Framing, size: int, change: Augmentation) -> Tensor:
-        index = index.to(device())
+        index = on_device(index)
         return self.stack.cut(index, self.boxes[index], framing, size, change)
 
 
@@ -104,7 +104,7 @@ class BatchSource:
 
     def _fixed_crops(self, scan: CohortScan, augmented: bool) -> Tensor:
         """A scan's plain view, or its others, which are drawn alike whatever other scans there are."""
-        torch.manual_seed(int(digest(self.seed, scan.digest)[:8], 16))
+        torch.manual_seed(seed_from(self.seed, scan.digest))
         count, change = (self.views - 1, self.recipe.augmentation) if augmented else (1, PLAIN)
         return Pixels([scan]).cut(torch.zeros(count).long(), self.model.framing, self.recipe.size, change)
 

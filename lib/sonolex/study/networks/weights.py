@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from sonolex.errors import InputError
+from sonolex.study.hardware import constant
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
@@ -37,5 +38,5 @@ def load_strictly(module: nn.Module, weights: dict[str, Tensor], what: object, p
 
 def normalise(images: Tensor, mean: tuple[float, ...], std: tuple[float, ...]) -> Tensor:
     """Images of one or three channels from 0 to 1, as a pretrained encoder expects them."""
-    centred = (images - images.new_tensor(mean)[:, None, None]) / images.new_tensor(std)[:, None, None]
+    centred = (images - constant(mean, images)[:, None, None]) / constant(std, images)[:, None, None]
     return centred.contiguous(memory_format=torch.channels_last)

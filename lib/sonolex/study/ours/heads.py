@@ -9,13 +9,13 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from sonolex.files import digest
+from sonolex.files import seed_from
 from sonolex.model.bundle import WEIGHTS
 from sonolex.study.cache import entry_name
 from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.splits import Split
 from sonolex.study.cohort.table import scan_records
-from sonolex.study.hardware import autocast, device, fast_dtype
+from sonolex.study.hardware import device, fast_dtype
 from sonolex.study.jobs import Job
 from sonolex.study.loop import fit
 from sonolex.study.networks.weights import save_weights
@@ -42,14 +42,14 @@ def _train(tokens: TokenCache, train: list[CohortScan], validation: list[CohortS
 
     for part, name, schedule in (("finder", "scan", settings.finder), ("outliner", "zoom", settings.outliner)):
         heads[part] = MaskHead().to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        history = fit(heads[part], partial(batches, name), positions[0], positions[1], schedule, autocast())
+        history = fit(heads[part], partial(batches, name), positions[0], positions[1], schedule)
         history.to_csv(folder / f"{part}.csv", index=False)
     save_weights(heads.state_dict(), folder / WEIGHTS)
 
 
 def heads_job(run: Run, tokens: TokenCache, split: Split) -> Job:
     train, validation = (scan_records(locatable(run.cohort.loc[split.scans(role)])) for role in ("train", "validation"))
-    seed = int(digest(tokens.seed, split.name)[:8], 16)
+    seed = seed_from(tokens.seed, split.name)
     key = [tokens.store.folder.name, tokens.settings.model_dump(include={"finder", "outliner"}), seed]
     key += [list(map(entry_name, scans)) for scans in (train, validation)]
     work = partial(_train, tokens, train, validation, seed)
