@@ -11,7 +11,8 @@ from torch import nn
 
 from sonolex.description.assessment import assess
 from sonolex.model.bundle import SHIPPED, read_bundle
-from sonolex.model.encoder import encoder_file, encoder_weights
+from sonolex.model.encoder import adapted, encoder_file, encoder_weights
+from sonolex.model.locator import Segmenter
 from sonolex.model.pipeline import Pipeline
 from sonolex.model.runtime import Weights, part
 from sonolex.scans.reading import read_scan
@@ -27,9 +28,18 @@ def in_pytorch(net: nn.Module, weights: Weights) -> Any:
 
 bundle = read_bundle(SHIPPED)
 served = Pipeline.load(bundle, encoder_file())
-networks = {name: in_pytorch(ServedMaskHead(), part(bundle.weights, name)) for name in ("finder", "outliner")}
-networks["encoder"] = in_pytorch(TokenEncoder(), encoder_weights(encoder_file()))
-defined = replace(served, locator=replace(served.locator, **networks))
+
+
+def defined_part(name: str) -> Segmenter:
+    weights = encoder_weights(encoder_file())
+    if adapters := part(bundle.weights, f"{name}-adapters"):
+        weights = adapted(weights, {key: array.astype(np.float32) for key, array in adapters.items()})
+    return Segmenter(in_pytorch(TokenEncoder(), weights), in_pytorch(ServedMaskHead(), part(bundle.weights, name)))
+
+
+defined = replace(
+    served, locator=replace(served.locator, finder=defined_part("finder"), outliner=defined_part("outliner"))
+)
 
 rows = []
 for path in sorted(Path(sys.argv[1]).glob("breast/**/case???.png")):

@@ -1,7 +1,6 @@
 """`describe`, against YOLOv8n at 480 px and VGG16 on the 450 px crop in eager float32. Usage: describing.py FOLDER"""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -22,10 +21,6 @@ def in_python() -> None:
     import torch
 
     import sonolex
-    from sonolex.description.assessment import assess
-    from sonolex.model.bundle import SHIPPED, read_bundle
-    from sonolex.model.encoder import encoder_file
-    from sonolex.model.pipeline import Pipeline
     from sonolex.study import ATTENTION, crop
     from sonolex.study.carrilero import yolo
     from sonolex.study.networks.architecture import Network
@@ -39,13 +34,7 @@ def in_python() -> None:
         yolo.detect(detector, grey, 480)
         net(crop(grey, (100, 80, 300, 220), "padded", 450))
 
-    unmirrored = Pipeline.load(read_bundle(SHIPPED), encoder_file())
-    unmirrored.locator.preprocessing = replace(unmirrored.locator.preprocessing, mirror=False)
-    rivals = {
-        "YOLOv8n and VGG16": plain,
-        "sonolex.describe": lambda path: sonolex.describe(path).to_dict(),
-        "the same with `mirror: false`": lambda path: assess(unmirrored, sonolex.read_scan(path)),
-    }
+    rivals = {"YOLOv8n and VGG16": plain, "sonolex.describe": lambda path: sonolex.describe(path).to_dict()}
     seconds = []
     for name, work in rivals.items():
         work(paths[0])

@@ -29,7 +29,7 @@ from sonolex.study.cohort.splits import make_splits
 from sonolex.study.networks.experiments import train_models
 from sonolex.study.ours.experiments import train_sonolex
 from sonolex.study.ours.networks import WIDTH
-from sonolex.study.ours.readout import MeasuredNodules, ReadoutInputs, fit_readout
+from sonolex.study.ours.readout import MeasuredNodules, ReadoutInputs, fit_scores
 from sonolex.study.profile import profile_path
 from sonolex.study.run import Run
 
@@ -69,7 +69,7 @@ def readout() -> None:
     labels = pd.DataFrame([draw_labels(rng, n % 2 == 0) | {"group": n, "malignant": n % 2 * 1.0} for n in range(COUNT)])
     shapes = (len(REGIONS) + 1, width), (len(REGIONS), width), len(MEASURES)
     features = (Features(*(rng.random(shape, np.float32) for shape in shapes)) for _ in range(4 * COUNT))
-    fit_readout(MeasuredNodules.gather(labels.assign(orientation="parallel"), 4, features), ReadoutInputs())
+    fit_scores(MeasuredNodules.gather(labels.assign(orientation="parallel"), 4, features), ReadoutInputs())
 
 
 def detector() -> None:

@@ -19,11 +19,12 @@ import sonolex as library
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS, LEXICON
 from sonolex.model.bundle import SHIPPED, read_bundle
 from sonolex.model.encoder import encoder_file
+from sonolex.model.gate import Doubt
 from sonolex.model.pipeline import Pipeline
 from sonolex.model.risk import category_of
 from sonolex.scans.reading import from_array, read_scan
 from sonolex.study.cohort.phantoms import draw_labels, draw_scan, example_phantom
-from sonolex.study.profile import load_profile
+from sonolex.study.profile import Sonolex, load_profile
 from sonolex.study.review.widget import correction_widget
 
 GREY = example_phantom()
@@ -132,6 +133,29 @@ def test_other_scanners_ultrasound_is_not_refused(name):
     assert library.describe(get_testdata_file(f"examples_{name}.dcm", download=False)).assessed
 
 
+@pytest.mark.parametrize(
+    ("part", "refused"), [("THYROID", True), ("Left breast", False), ("CHEST", False), ("", False)]
+)
+def test_a_headers_body_part_is_heeded_and_can_be_overridden(tmp_path, described, part, refused):
+    write_dicom(file := tmp_path / "a.dcm", GREY, BodyPartExamined=part.upper())
+    result, forced = library.describe(file), library.describe(file, anyway=True)
+    assert result.assessed != refused and ("(thyroid)" in result.note and "--anyway" in result.note) == refused
+    assert forced.nodules == described.nodules and ("assessed on request" in forced.note) == refused
+
+
+def test_a_scan_that_looks_like_another_organ_is_refused_unless_its_header_says_breast(tmp_path):
+    model = Pipeline.load(read_bundle(SHIPPED), encoder_file())
+    model.gate.breast = np.r_[np.zeros(len(model.gate.weights) - 1), -1]
+    assert model.views(from_array(GREY)) == ([], 1, Doubt.NOT_BREAST)
+    write_dicom(tmp_path / "a.dcm", GREY, BodyPartExamined="BREAST")
+    assert model.views(read_scan(tmp_path / "a.dcm")).views
+
+
+def test_any_refusal_but_that_of_an_empty_picture_can_be_overridden():
+    assert "assessed on request" in library.describe(load_sample_image("china.jpg"), anyway=True).note
+    assert not any(library.describe(empty, anyway=True).assessed for empty in (0 * GREY, GREY[:1, :1]))
+
+
 def test_a_readers_box_and_corrections(described):
     (own,) = library.describe(GREY, box=(20, 200, 90, 260)).nodules
     assert own.box[0] >= 20 and own.box[1] >= 200 and own.box[2] <= 90 and own.box[3] <= 260
@@ -195,7 +219,7 @@ def test_a_format_1_bundle_keeps_its_probability_and_gets_one_answer(tmp_path):
     bundle = shutil.copytree(SHIPPED, tmp_path / "bundle")
     shutil.copy(ROOT / "tests/bundle-format-1.json", bundle / "bundle.json")
     model = Pipeline.load(read_bundle(bundle), encoder_file())
-    (view,), _ = model.views(from_array(GREY))
+    (view,) = model.views(from_array(GREY)).views
     reading = model.readout.read(model.readout.evidence(model.locator.candidates(view)[0].features))
     (nodule,) = library.describe(GREY, model=bundle).nodules
     assert nodule.p_malignant == pytest.approx(expit(reading.log_odds), abs=1e-4)
@@ -209,7 +233,7 @@ def test_the_shipped_bundle_is_small_and_is_the_published_design():
     assert sum(file.stat().st_size for file in SHIPPED.iterdir()) <= 8 * 2**20
     settings = json.loads((SHIPPED / "bundle.json").read_text())
     published = json.loads((ROOT / "reports/model/site.json").read_text())["settings"]["sonolex"]
-    assert published == load_profile("cpu").sonolex.model_dump() == published | settings["preprocessing"]
+    assert Sonolex(**published) == load_profile("cpu").sonolex and published == published | settings["preprocessing"]
     assert not settings["trained_on"]["phantoms"]
 
 

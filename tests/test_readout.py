@@ -11,7 +11,7 @@ from sonolex.lexicon import DESCRIPTORS
 from sonolex.model.measures import MEASURES, SIZE, Features, measure
 from sonolex.scans.framing import Window
 from sonolex.scans.geometry import box_of
-from sonolex.study.ours.readout import MeasuredNodules, ReadoutInputs, fit_readout
+from sonolex.study.ours.readout import MeasuredNodules, ReadoutInputs, fit_scores, with_outputs
 from sonolex.study.ours.ridge import fit_ridge
 
 
@@ -73,8 +73,9 @@ def held_out_auc(seed, shuffled):
     features = (Features(view[:5], view[5:], rng.normal(size=len(MEASURES))) for view in views)
     truth = (rng.permutation(malignant) if shuffled else malignant)[groups]
     labels = pd.DataFrame({"group": groups, "malignant": truth * 1.0, **dict.fromkeys([*DESCRIPTORS, "category"])})
-    readout, held_out = fit_readout(MeasuredNodules.gather(labels, 2, features), ReadoutInputs())
-    return roc_auc_score(truth, [readout.read(evidence).log_odds for evidence in held_out])
+    readout, held_out = fit_scores(MeasuredNodules.gather(labels, 2, features), ReadoutInputs())
+    readout = with_outputs(readout, held_out, labels, ReadoutInputs())
+    return roc_auc_score(truth, [readout.read(views[0]).log_odds for views in held_out])
 
 
 def test_held_out_readings_learn_true_labels_and_not_shuffled_ones():

@@ -16,6 +16,7 @@ from sonolex.errors import InputError
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS, LEXICON, MARGIN_KINDS
 from sonolex.model.bundle import SHIPPED
 from sonolex.model.logistic import Limits, constrained_logistic
+from sonolex.model.readout import Reading
 from sonolex.model.risk import RiskModel
 from sonolex.model.risk_weights import fit_weights
 from sonolex.study.carrilero.category import certain
@@ -123,16 +124,26 @@ def test_a_textbook_cyst_is_category_2():
     assert nodule(OVAL | {"echogenicity": "anechoic", "posterior": "enhancement"}).category == "2"
 
 
+def sure_reading(values, log_odds):
+    return Reading(values, {name: {value: 1.0} for name, value in values.items()}, log_odds)
+
+
+def test_a_descriptor_that_narrowly_wins_makes_no_jump_in_the_probability():
+    def probability(winner):
+        reading = sure_reading(OVAL | {"shape": winner}, 0)
+        reading.chances["shape"] = {"oval": 0.5, "irregular": 0.5}
+        return SCALE.probability(reading.values, SCALE.rest(reading, LEXICON))
+
+    assert probability("oval") == probability("irregular") > SCALE.probability(OVAL, 0)
+
+
 def test_fitting_recovers_known_weights_and_the_pixels_share():
     hidden = RNG.normal(0, 1.5, len(CASES))
     described = np.array([SCALE.described(nodule(case).descriptors) for case in CASES])
     scans = pd.DataFrame(CASES).assign(category=None, malignant=expit(described + hidden))
-    fitted = fit_risk(scans, CASES, hidden)
-    log_odds = [
-        fitted.described(v) + fitted.rest(v, z, LEXICON)
-        for c, z in zip(CASES, hidden, strict=True)
-        for v in [nodule(c).descriptors]
-    ]
+    readings = [sure_reading(nodule(case).descriptors, z) for case, z in zip(CASES, hidden, strict=True)]
+    fitted = fit_risk(scans, readings)
+    log_odds = [fitted.described(reading.values) + fitted.rest(reading, LEXICON) for reading in readings]
     assert abs(log_odds - described - hidden).mean() < 0.25
 
 

@@ -11,6 +11,7 @@ from PIL import Image
 
 from sonolex.errors import InputError
 from sonolex.study.cohort.download import Download, download
+from sonolex.study.cohort.other_organs import other_organs
 from sonolex.study.cohort.phantoms import example_phantom
 from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.sources import load_sources
@@ -88,6 +89,30 @@ def test_the_other_layouts(tmp_path):
     shutil.rmtree(tmp_path / "busbra/BUSBRA/Images")
     cohort, _, unused = load_sources(tmp_path)
     assert "Images" in unused["busbra"] and len(cohort) == 6
+
+
+def test_bus_uclm_as_its_publishers_save_it(tmp_path):
+    folder = tmp_path / "uclm/BUS-UCLM Breast ultrasound lesion segmentation dataset/BUS-UCLM"
+    cases = {"ALWI_000.png": "Malignant", "ALWI_001.png": "Normal", "CHCO_000.png": "Benign", "HESN_000.png": "Benign"}
+    for name in cases:
+        pair(folder, f"images/{name}", f"masks/{name}")
+    lines = ["Image;Resolution;Label;Doppler;Marks;Combined", *(f"{n};380x300;{c};Y;No;No" for n, c in cases.items())]
+    (folder / "INFO.csv").write_text("\n".join(lines), encoding="utf-8-sig")
+    cohort = load_sources(tmp_path)[0]
+    assert list(cohort.patient) == ["ALWI", "ALWI", "CHCO"] and list(cohort.normal) == [False, True, False]
+    assert list(cohort.malignant.fillna(-1)) == [1, -1, 0] and list(cohort.boxes.notna()) == [True, False, True]
+
+
+def test_other_organs_stay_out_of_the_cohort_and_a_patients_scans_stay_together(tmp_path):
+    pair(tmp_path / "busi/benign", "benign (1).png", "benign (1)_mask.png")
+    for patient in range(20):
+        pair(tmp_path / "other-organs/thyroid", f"{patient}_1.png", f"raw/{patient}_2.png")
+    cohort, _, notes = load_sources(tmp_path)
+    assert len(cohort) == 1 and not notes
+    learnt, tested = (
+        {s.path.name.split("_")[0] for s in other_organs(tmp_path, training)} for training in (True, False)
+    )
+    assert learnt and not learnt & tested and len(learnt | tested) == 20
 
 
 def test_a_folder_without_scans_is_an_error(tmp_path):

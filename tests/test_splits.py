@@ -6,6 +6,7 @@ from hypothesis import given, settings, strategies as st
 
 from sonolex.study.cohort.published import CLEANED, FILE, altered_scans, published_folds
 from sonolex.study.cohort.splits import make_splits, protocol_splits
+from sonolex.study.cohort.stratified import extended_folds
 from sonolex.study.profile import Splits
 
 SETTINGS = Splits(cv_folds=3, cv_repeats=2, test_repeats=2)
@@ -105,3 +106,19 @@ def test_a_scan_is_published_only_with_the_published_pixels():
     scans = PUBLISHED[["digest"]].head(3).assign(digest=lambda table: table.digest.mask(np.arange(3) == 1, "other"))
     assert list(published_folds(scans).index) == list(scans.index[[0, 2]]) and published_folds(scans, used=False).empty
     assert list(altered_scans(scans)) == [scans.index[1]]
+
+
+def test_extending_the_published_folds_deals_a_new_source_evenly_and_moves_nobody():
+    old = public_cohort().assign(malignant=0.0)
+    new = old.iloc[:100].set_axis([f"new/{n}" for n in range(100)]).assign(source="new", group=range(9000, 9100))
+    cohort = pd.concat([old, new.assign(malignant=[0.0, 1.0] * 50, train_only=False)]).assign(
+        category=pd.Series(dtype="str")
+    )
+    cohort = cohort.assign(dropped=None, digest="", copies=cohort.group, overlays=None)
+    table = extended_folds(cohort, SETTINGS, PUBLISHED)
+    assert table["five-fold/0 of 5"][new.index].groupby(cohort.malignant).value_counts().eq(10).all()
+    before = roles(old, 0, PUBLISHED).filter(regex="five-fold|test|final")
+    assert (
+        roles(cohort, 0, table.astype({n: float for n in table if n not in CLEANED})).loc[old.index, before.columns]
+        == before
+    ).all(axis=None)

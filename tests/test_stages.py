@@ -17,6 +17,7 @@ from torch import nn
 from sonolex.files import digest, file_digest, read_json
 from sonolex.lexicon import DESCRIPTORS, LEXICON
 from sonolex.model.bundle import SHIPPED, WEIGHTS, read_arrays
+from sonolex.model.readout import Reading
 from sonolex.scans.masks import read_mask
 from sonolex.scans.reading import read_scan
 from sonolex.study import cleaning, hardware
@@ -31,19 +32,26 @@ from sonolex.study.cohort.sources import load_sources
 from sonolex.study.cohort.table import BOX, scan_records
 from sonolex.study.jobs import run_jobs
 from sonolex.study.networks.experiments import batch_source, train_models
-from sonolex.study.ours.experiments import describer_job
-from sonolex.study.ours.gate import generated_tokens
-from sonolex.study.ours.heads import heads_job
+from sonolex.study.ours.assembly import FULL
 from sonolex.study.ours.networks import pretrained_encoder
+from sonolex.study.ours.plan import Plan
 from sonolex.study.ours.risk import fit_risk
-from sonolex.study.ours.tokens import TokenCache
+from sonolex.study.ours.view_cache import PARTS
+from sonolex.study.ours.views import MILD, scan_views
+from sonolex.study.profile import Sonolex
 from sonolex.study.provenance import environment
 from sonolex.study.stages import STAGES, versions_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(torch.cuda.is_available(), reason="the outputs are a CPU's")]
 
 RECORDED = ROOT / "tests/stages.json"
-TOLERANCE = {"detector": 0.1, "attribution": 0.02, "describer": 0.05, "inspection": 0.05}  # otherwise 0.01
+TOLERANCE = {
+    "detector": 0.1,
+    "attribution": 0.02,
+    "scores": 0.05,
+    "describer": 0.05,
+    "inspection": 0.05,
+}  # otherwise 0.01
 RECIPE = {"size": 98, "cached_views": 2, "epochs": 2, "batch": 8, "learning_rate": 1e-3}
 HEAD = {"epochs": 1, "batch": 8, "learning_rate": 1e-3}
 PROFILE = {
@@ -52,6 +60,9 @@ PROFILE = {
     "birads_net": RECIPE | {"size": 66},
     "sonolex": {"scan_size": 112, "zoom_size": 112, "views": 3, "mirror": True, "finder": HEAD, "outliner": HEAD},
 }
+LEARNING = HEAD | {"encoder_learning_rate": 1e-3}
+TUNED = {"scan_size": 56, "zoom_size": 56, "finder": LEARNING, "outliner": LEARNING}
+AS_SHIPPED = {}
 MODELS = {
     "attention": ATTENTION,
     "plain": BASELINES["mobilenet"],
@@ -153,46 +164,66 @@ def attribution(run):
     }
 
 
-def token_cache(run):
-    tokens = TokenCache(run.profile.sonolex, run.profile.seed, run.cache)
-    tokens.fill(scan_records(run.cohort))
-    return tokens
+def plan(run, **changes):
+    planned = Plan(run, Sonolex(**run.profile.sonolex.model_dump() | changes))
+    planned.fill_caches()
+    return planned
 
 
 def tokens(run):
-    passes = {
-        name: token_cache(run).read(run.scan("phantom-a/001.png"), name, slice(None)) for name in ("scan", "zoom")
-    }
+    scan = run.scan("phantom-a/001.png")
+    passes = {name: plan(run).views.read(scan, name, slice(None)) for name in PARTS}
     found = {f"{name} {kind}": sketch(array) for name, seen in passes.items() for kind, array in seen._asdict().items()}
+    found["harsh views"] = [view.grey.mean() for view in scan_views(scan, range(MILD, MILD + 8), 0)]
     # Tokens are normalised, so only single features show a change.
-    return found | {name: (20 + seen.tokens[..., ::48].mean((0, 1, 2))).tolist() for name, seen in passes.items()}
+    return found | {name: (20 + seen.shown[..., ::48].mean((0, 1, 2))).tolist() for name, seen in passes.items()}
 
 
 def decoys(run):
-    kinds = dict(zip(("decoys", "phantoms"), generated_tokens(token_cache(run)), strict=True))
-    return {name: (20 + means[:, ::48].mean(0)).tolist() for name, means in kinds.items()}
+    kinds = {kind: plan(run).refusable.store.read("all", [kind])[0] for kind in ("decoys", "phantoms")}
+    return {name: (20 + means[..., ::48].mean((0, 1, 2))).tolist() for name, means in kinds.items()}
 
 
 def heads(run):
-    run_jobs(run, [job := heads_job(run, token_cache(run), run.splits("test")[0])])
-    return {part: pd.read_csv(job.folder / f"{part}.csv").iloc[0, 1:].tolist() for part in ("finder", "outliner")}
+    found = {}
+    for name, planned in {"frozen": plan(run), "tuned": plan(run, **TUNED)}.items():
+        run_jobs(run, list((jobs := planned.jobs(run.splits("test")[0]).heads).values()))
+        found |= {f"{name} {p}": pd.read_csv(jobs[p].folder / "history.csv").iloc[0, 1:].tolist() for p in PARTS}
+    return found
+
+
+def around_the_shipped_networks(run):
+    """For barely trained ones draw outlines that rounding decides."""
+    split, planned = run.splits("test")[0], plan(run, **AS_SHIPPED)
+    shipped = {part: replace(job, folder=SHIPPED) for part, job in planned.jobs(split).heads.items()}
+    run_jobs(run, [scored := planned.scores_job(split, shipped)])
+    return scored, planned.describer_job(split, shipped, scored)
+
+
+def scores(run):
+    weights = read_arrays(around_the_shipped_networks(run)[0].folder / WEIGHTS)
+    return {
+        "measures": (10 + weights[f"{FULL}.measure mean"]).tolist(),
+        "scores": sketch(1000 * weights[f"{FULL}.score weights"]),
+        "gate": sketch(1000 * weights["gate.weights"][:-1]),
+    }
 
 
 def describer(run):
-    """Around the shipped finder and outliner, for barely trained ones draw outlines that rounding decides."""
-    split, tokens = run.splits("test")[0], token_cache(run)
-    shipped = replace(heads_job(run, tokens, split), folder=SHIPPED)
-    run_jobs(run, [job := describer_job(run, tokens, split, shipped)])
-    rows = pd.read_csv(job.folder / "predictions.csv").query("variant.isna()")
-    weights, described = read_arrays(job.folder / "bundle" / WEIGHTS), run.cohort.dropna(subset="shape")
+    run_jobs(run, [job := around_the_shipped_networks(run)[1]])
+    rows, described = (
+        pd.read_csv(job.folder / "predictions.csv").query("variant.isna()"),
+        run.cohort.dropna(subset="shape"),
+    )
     cases = described[list(DESCRIPTORS)].to_dict("records")
-    risk = fit_risk(described, cases, np.linspace(-2, 2, len(cases)))
+    readings = [
+        Reading(case, {name: {value: 1.0} for name, value in case.items()}, log_odds)
+        for case, log_odds in zip(cases, np.linspace(-2, 2, len(cases)), strict=True)
+    ]
+    risk = fit_risk(described, readings)
     return {
         "answers": (1 + rows[["p_malignant", "dice", "p shape oval", "p margin circumscribed"]].mean()).tolist(),
-        "measures": (10 + weights["readout.measure mean"]).tolist(),
-        "scores": sketch(1000 * weights["readout.score weights"]),
-        "gate": sketch(1000 * weights["gate.weights"][:-1]),
-        "scale": [10 + risk.described(case) + risk.rest(case, 1, LEXICON) for case in cases],
+        "scale": [10 + risk.described(reading.values) + risk.rest(reading, LEXICON) for reading in readings],
     }
 
 
@@ -200,7 +231,7 @@ def describer(run):
 def test_a_stage_with_other_outputs_has_another_version(stage, run, request):
     outputs = {name: np.round(values, 4).tolist() for name, values in globals()[stage](run).items()}
     basis = versions_of("phantoms") | versions_of(stage)
-    if stage == "describer":
+    if stage in ("scores", "describer"):
         basis["shipped weights"] = file_digest(SHIPPED / WEIGHTS)[:12]
     recorded = read_json(RECORDED)
     if request.config.getoption("--record-stages") and recorded.get(stage, {}).get("basis") != basis:

@@ -2,7 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import table_of
+from scipy.special import expit
 from sklearn import metrics as sk
+from sklearn.linear_model import LogisticRegression
 
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS
 from sonolex.study.carrilero.detection_scores import detection_scores
@@ -48,6 +50,28 @@ def test_weighted_metrics_equal_scikit_learns(rows):
 def test_calibration_error_by_hand():
     rows = pd.DataFrame({"malignant_true": [1, 0, 0, 1], "p_malignant": [0.15, 0.15, 0.15, 1.0]})
     assert METRICS["calibration error"](rows, np.ones((1, 4)))[0] == pytest.approx(3 / 4 * (1 / 3 - 0.15))
+
+
+def test_calibration_slope_intercept_and_brier_score():
+    rng = np.random.default_rng(0)
+    log_odds, weights = rng.normal(0, 2, 3000), np.vstack([np.ones(3000), rng.poisson(1, 3000)])
+    rows = pd.DataFrame({"p_malignant": expit(log_odds), "malignant_true": rng.random(3000) < expit(log_odds / 2 + 1)})
+    for number, counts in enumerate(weights):
+        refitted = LogisticRegression(C=1e9, tol=1e-8).fit(log_odds[:, None], rows.malignant_true, counts)
+        assert METRICS["calibration slope"](rows, weights)[number] == pytest.approx(refitted.coef_[0, 0], abs=1e-3)
+        shifted = expit(log_odds + METRICS["calibration intercept"](rows, weights)[number])
+        assert counts @ shifted == pytest.approx(counts @ rows.malignant_true, rel=1e-4)
+        expected = sk.brier_score_loss(rows.malignant_true, rows.p_malignant, sample_weight=counts)
+        assert METRICS["Brier score"](rows, weights)[number] == pytest.approx(expected)
+
+
+def test_a_missed_nodule_never_counts_in_the_models_favour():
+    rows = pd.DataFrame(
+        {"malignant_true": [1, 1, 0, 0], "p_malignant": [0.9, 0.8, 0.1, 0.05], "found": [True, False] * 2}
+    )
+    rows["category"] = ["4C", None, "4A", None]
+    names = ["AUC", "AUC, misses ranked as wrong", "cancers at 4A or above"]
+    assert [METRICS[name](rows, np.ones((1, 4)))[0] for name in names] == [1, 0.25, 0.5]
 
 
 def test_intervals_match_the_binomial_and_do_not_shrink_with_copies(rows):

@@ -9,6 +9,9 @@ from conftest import cleaned_run, sonolex
 from PIL import Image, ImageOps
 from safetensors.torch import load_file
 
+from sonolex.model.bundle import read_bundle
+from sonolex.model.encoder import encoder_file
+from sonolex.model.pipeline import Pipeline
 from sonolex.study.birads_net.models import BiradsNet
 from sonolex.study.cache import entry_name
 from sonolex.study.carrilero.models import ATTENTION, BASELINES
@@ -18,7 +21,10 @@ from sonolex.study.evaluation.statistics import estimate
 from sonolex.study.hardware import device
 from sonolex.study.loop import fit
 from sonolex.study.networks.experiments import batch_source, train_and_predict, train_models, usable_splits
-from sonolex.study.ours.tokens import TokenCache
+from sonolex.study.ours.learner import Learner
+from sonolex.study.ours.networks import frozen_tokens
+from sonolex.study.ours.plan import Plan
+from sonolex.study.ours.view_cache import ViewCache
 from sonolex.study.profile import Schedule, load_profile
 
 pytestmark = pytest.mark.slow
@@ -99,7 +105,7 @@ def test_the_paper_profiles_fine_tuning_at_a_small_size(tmp_path, phantoms, mode
 
 def test_a_new_scan_costs_only_its_own_features_and_changes_no_others(tmp_path, phantoms):
     run = cleaned_run(tmp_path, phantoms, first_paper={"size": 66}, sonolex={"scan_size": 56, "zoom_size": 56})
-    whole, tokens = batch_source(run, BASELINES["mobilenet"]), TokenCache(run.profile.sonolex, 0, run.cache)
+    whole, tokens = batch_source(run, BASELINES["mobilenet"]), ViewCache(run.profile.sonolex, 0, run.cache)
     written = []
     for scans in (whole.scans[1:6], whole.scans[:6]):
         replace(whole, scans=scans).fill_caches()
@@ -133,3 +139,18 @@ def test_the_rate_drops_then_training_stops_and_the_best_epoch_returns():
     history = fit(net, batches, torch.arange(2), torch.arange(2), schedule)
     assert list(history.validation) == pytest.approx([0.25, 0, 0.25, 0.5, 0.525, 0.55], abs=1e-5)
     assert net.weight.item() == pytest.approx(0.5)
+
+
+def test_a_fine_tuned_bundle_answers_as_its_networks_did_in_training(tmp_path, phantoms):
+    learning = {"epochs": 1, "batch": 8, "learning_rate": 1e-3, "encoder_learning_rate": 1e-2}
+    settings = {"scan_size": 56, "zoom_size": 56, "views": 7, "finder": learning, "outliner": learning}
+    run = cleaned_run(tmp_path, phantoms, sonolex=settings)
+    plan = Plan(run, run.profile.sonolex)
+    (jobs,) = plan.carry_out(run.splits("final"))
+    locator = Pipeline.load(read_bundle(jobs.describer.folder / "bundle"), encoder_file()).locator
+    for part, job in jobs.heads.items():
+        seen = plan.views.read(run.scan("phantom-a/001.png"), part, slice(1))
+        tokens, chances = Learner.trained(part, plan.views.schedule(part), job.folder).segment(seen.shown, seen.small)
+        served = getattr(locator, part)(seen.shown[0], mirror=False)
+        assert abs(served[0] - tokens).mean() < 0.5 < abs(served[0] - frozen_tokens(seen.shown)).mean()
+        np.testing.assert_allclose(served[1], chances[0], atol=0.05)

@@ -67,6 +67,7 @@ def describe(
     encoder: Annotated[
         Path | None, Option(help="A folder with the pretrained encoder, for use without a network.")
     ] = None,
+    anyway: Annotated[bool, Option("--anyway", help="Also assess what seems to be no breast scan.")] = False,
 ) -> None:
     """Find, outline and describe the nodules in scans."""
     from sonolex.description.batch import describe_files
@@ -74,7 +75,7 @@ def describe(
     for name in ("SIGTERM", "SIGHUP"):  # as with Ctrl-C, finished rows are then kept
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    if describe_files(scans, model, box, as_json=as_json, csv_file=csv, html_file=html, encoder=encoder):
+    if describe_files(scans, model, box, as_json=as_json, csv_file=csv, html_file=html, encoder=encoder, anyway=anyway):
         raise typer.Exit(1)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sonolex.description.nodule import Nodule, SonolexNodule
-from sonolex.lexicon import without_round_orientation
+from sonolex.model.gate import Admitted, Doubt
 from sonolex.model.locator import Candidate, FirstPass
 from sonolex.model.pipeline import Pipeline
 from sonolex.scans.geometry import Box
@@ -20,6 +20,7 @@ class Assessment(NamedTuple):
     unfound: float | None = None  # the probability of malignancy if there are none
     views: int = 1  # the panes that were assessed
     other_panes: int = 0  # and those that are no B-mode scan
+    doubt: Doubt | None = None  # why it was refused, or would have been
 
     @property
     def p_malignant(self) -> float | None:
@@ -27,10 +28,6 @@ class Assessment(NamedTuple):
         if not self.nodules:
             return self.unfound
         return max((nodule.p_malignant for nodule in self.nodules if nodule.p_malignant is not None), default=None)
-
-
-def in_falling_confidence(nodules: Iterable[Nodule]) -> list[Nodule]:
-    return sorted(nodules, key=lambda nodule: -nodule.confidence)
 
 
 def describe_candidate(model: Pipeline, candidate: Candidate) -> Nodule:
@@ -45,22 +42,27 @@ def describe_candidate(model: Pipeline, candidate: Candidate) -> Nodule:
         lexicon=lexicon,
         size_mm=candidate.pane.size_mm(candidate.box),
         scale=risk,
-        rest=risk.rest(without_round_orientation(reading.values), reading.log_odds or 0, lexicon) if risk else 0,
+        rest=risk.rest(reading, lexicon) if risk else 0,
     )
 
 
-def assess_candidates(model: Pipeline, views: list[list[Candidate]], other_panes: int = 0) -> Assessment:
-    nodules = [describe_candidate(model, found) for candidates in views for found in model.reported(candidates)]
-    unfound = model.settings.unfound if views and model.settings.risk else None
-    return Assessment(in_falling_confidence(nodules), unfound, views=len(views), other_panes=other_panes)
+def assessment_of(nodules: Iterable[Nodule], admitted: Admitted, unfound: float | None) -> Assessment:
+    ranked = sorted(nodules, key=lambda nodule: -nodule.confidence)
+    return Assessment(ranked, unfound if admitted.views else None, len(admitted.views), *admitted[1:])
+
+
+def assess_candidates(model: Pipeline, admitted: Admitted, candidates: list[list[Candidate]]) -> Assessment:
+    """From the candidates of each admitted view."""
+    nodules = [describe_candidate(model, found) for of_view in candidates for found in model.reported(of_view)]
+    return assessment_of(nodules, admitted, model.settings.unfound if model.settings.risk else None)
 
 
 def assess_box(model: Pipeline, view: FirstPass, box: Box) -> Assessment:
     return Assessment([describe_candidate(model, model.locator.in_box(view, np.array(box, float)))])
 
 
-def assess(model: Pipeline, scan: Scan, box: Box | None = None) -> Assessment:
-    views, other_panes = model.views(scan, box)
-    if box and views:
-        return assess_box(model, views[0], box)
-    return assess_candidates(model, [model.locator.candidates(view) for view in views], other_panes)
+def assess(model: Pipeline, scan: Scan, box: Box | None = None, anyway: bool = False) -> Assessment:
+    admitted = model.views(scan, box, anyway)
+    if box and admitted.views:
+        return assess_box(model, admitted.views[0], box)._replace(doubt=admitted.doubt)
+    return assess_candidates(model, admitted, [model.locator.candidates(view) for view in admitted.views])

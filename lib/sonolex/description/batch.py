@@ -55,6 +55,7 @@ def describe_files(
     csv_file: Path | None = None,
     html_file: Path | None = None,
     encoder: Path | None = None,
+    anyway: bool = False,
 ) -> int:
     """Returns the number of files and folders that could not be described. Each is named on standard error."""
     if csv_file and html_file and csv_file.resolve() == html_file.resolve():
@@ -69,7 +70,7 @@ def describe_files(
             try:
                 if file.is_dir():
                     raise InputError(f"{file}: the folder has no scans that can be read")
-                description = describe(file, model, box=box, encoder=encoder)
+                description = describe(file, model, box=box, encoder=encoder, anyway=anyway)
             except InputError as error:
                 _say(str(error), sys.stderr)
                 failed += 1
@@ -81,7 +82,7 @@ def describe_files(
             if description.assessed:
                 described += 1
             else:
-                left.setdefault("not a B-mode scan", []).append(file)
+                left.setdefault(str(description.assessment.doubt), []).append(file)
             if printing:
                 printing = _say(json.dumps(description.to_dict()) if as_json else f"{description}\n", sys.stdout)
             if not printing and not outputs:

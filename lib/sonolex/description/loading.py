@@ -15,7 +15,7 @@ from sonolex.scans.reading import Scan
 
 
 class Assessor(NamedTuple):
-    assess: Callable[[Scan, Box | None], Assessment]
+    assess: Callable[[Scan, Box | None, bool], Assessment]  # and whether to override a refusal
     settings: BundleSettings
 
 

@@ -50,15 +50,15 @@ class Description:
 
     @property
     def assessed(self) -> bool:
-        """False for a picture that is not a B-mode scan."""
+        """False for a picture that was refused, as no B-mode scan of a breast."""
         return self.assessment.views > 0
 
     @property
     def note(self) -> str:
-        if not self.assessed:
-            notes = [text.not_a_scan(self.scan.other_kind)]
-        else:
-            notes = [] if self.nodules else [text.no_nodule(self.p_malignant)]
+        doubt = self.assessment.doubt
+        notes = [(text.overridden if self.assessed else text.refused)(doubt, self.scan)] if doubt else []
+        if self.assessed:
+            notes += [] if self.nodules else [text.no_nodule(self.p_malignant)]
             notes.append(text.split_screen(self.assessment.views, self.assessment.other_panes))
         if self.scan.frames > 1:
             notes.append(f"Only frame {self.scan.frames // 2 + 1} of {self.scan.frames} was read.")
@@ -112,11 +112,13 @@ def describe(
     model: str | Path | None = None,
     box: Sequence[float] | None = None,
     encoder: str | Path | None = None,
+    anyway: bool = False,
 ) -> Description:
     """Find and describe the nodules of a scan. For research only.
 
     `model` is a bundle's folder. With `box` (left, top, right, bottom), the nodule in it is described instead.
     `encoder` is a folder with the pretrained encoder, for a machine that cannot fetch it.
+    With `anyway`, a picture is assessed even if it seems to be no B-mode scan of a breast.
     """
     if isinstance(path_or_array, np.ndarray):
         name, scan = "array", from_array(path_or_array)
@@ -129,7 +131,7 @@ def describe(
     try:
         # NumPy's threads would spin on after each small product, and halve the speed of the encoder's.
         with _THREADS.limit(limits=1, user_api="blas"):
-            assessment = loaded.assess(scan, None if box is None else _whole_pixels(box))
+            assessment = loaded.assess(scan, None if box is None else _whole_pixels(box), anyway)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     return Description(name, assessment, loaded.settings.trained_on.phantoms, scan)

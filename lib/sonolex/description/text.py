@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from sonolex.lexicon import CATEGORIES, NO_SUGGESTIVITY, Lexicon, Values
+from sonolex.model.gate import Doubt
 from sonolex.model.risk import band
+from sonolex.scans.reading import Scan
 
 PHANTOM_MODEL = "This model learnt only from generated phantoms, so its answers mean nothing for a real scan."
 REST = "rest of the image"
@@ -33,10 +35,23 @@ def no_nodule(probability: float | None) -> str:
     )
 
 
-def not_a_scan(header_kind: str | None) -> str:
-    if header_kind:
-        return f"Its DICOM header does not say ultrasound ({header_kind}), so this picture was not assessed."
-    return "This picture does not look like a B-mode ultrasound scan, so it was not assessed."
+def _doubted(doubt: Doubt, scan: Scan) -> str:
+    if doubt == Doubt.NOT_BREAST:
+        if scan.organ:
+            return f"Its DICOM header names another body part than the breast ({scan.organ})"
+        return "This scan does not look like one of a breast"
+    if scan.other_kind:
+        return f"Its DICOM header does not say ultrasound ({scan.other_kind})"
+    return "This picture does not look like a B-mode ultrasound scan"
+
+
+def refused(doubt: Doubt, scan: Scan) -> str:
+    override = " If it is a breast scan, use --anyway, or anyway=True." if doubt == Doubt.NOT_BREAST else ""
+    return f"{_doubted(doubt, scan)}, so it was not assessed.{override}"
+
+
+def overridden(doubt: Doubt, scan: Scan) -> str:
+    return f"{_doubted(doubt, scan)}. It was assessed on request, and the answer only holds for a breast scan."
 
 
 def split_screen(views: int, other_panes: int) -> str:

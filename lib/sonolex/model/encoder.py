@@ -1,4 +1,4 @@
-"""Our model's frozen encoder, DINOv2-S: where its weights come from, and its tokens."""
+"""Our model's encoder, DINOv2-S: where its weights come from, and how a bundle's fine-tuning changes them."""
 
 import os
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from safetensors import safe_open
 
 from sonolex.errors import InputError
@@ -43,12 +44,16 @@ def encoder_file(folder: str | Path | None = None) -> Path:
     return file
 
 
-def encoder_weights(file: Path) -> Weights:
-    """Of the blocks that are used. The hub's client checks its own downloads, and any other file is checked here."""
-    if file != cached_file(REPOSITORY, REVISION) and file_digest(file) != SHA256:
-        raise InputError(f"{file} is damaged, or is not the encoder that the model was trained with. {_HOW_TO_GET}")
+def used_weights(file: Path) -> Weights:
     with safe_open(file, "numpy") as stored:
         return {name: stored.get_tensor(name) for name in stored.keys() if name.startswith(_PARTS)}  # noqa: SIM118
+
+
+def encoder_weights(file: Path) -> Weights:
+    """The hub's client checks its own downloads, and any other file is checked here."""
+    if file != cached_file(REPOSITORY, REVISION) and file_digest(file) != SHA256:
+        raise InputError(f"{file} is damaged, or is not the encoder that the model was trained with. {_HOW_TO_GET}")
+    return used_weights(file)
 
 
 def adapted(weights: Mapping[str, Array], adapters: Mapping[str, Array]) -> dict[str, Array]:
@@ -62,6 +67,13 @@ def adapted(weights: Mapping[str, Array], adapters: Mapping[str, Array]) -> dict
 
 
 @cache
-def load_encoder(file: Path) -> Graph:
-    """From square 8-bit pictures to tokens of shape (pictures, rows, columns, features)."""
+def _frozen_encoder(file: Path) -> Graph:
     return Graph(GRAPHS / "encoder.onnx", encoder_weights(file), file)
+
+
+def load_encoder(file: Path, adapters: Weights) -> Graph:
+    """From square 8-bit pictures to tokens of shape (pictures, rows, columns, features)."""
+    if not adapters:
+        return _frozen_encoder(file)
+    weights = adapted(encoder_weights(file), {name: array.astype(np.float32) for name, array in adapters.items()})
+    return Graph(GRAPHS / "encoder.onnx", weights, file)

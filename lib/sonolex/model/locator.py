@@ -62,39 +62,48 @@ class FirstPass:
 
 
 @dataclass
-class Locator:
+class Segmenter:
+    """The finder or the outliner."""
+
     encoder: Graph
-    finder: Graph
-    outliner: Graph
+    head: Graph
+
+    @classmethod
+    def load(cls, name: str, weights: Weights, encoder: Path) -> "Segmenter":
+        head = Graph(GRAPHS / "mask-head.onnx", part(weights, name), f"the {name}")
+        return cls(load_encoder(encoder, part(weights, f"{name}-adapters")), head)
+
+    def __call__(self, picture: np.ndarray, mirror: bool) -> tuple[np.ndarray, np.ndarray]:
+        """A square picture's tokens, and each pixel's chance of lying in a nodule."""
+        pictures, side = np.stack([picture, picture[:, ::-1]] if mirror else [picture]), mask_size(len(picture))
+        tokens = self.encoder(pictures)
+        chances = self.head(tokens, np.stack([resize(shown, side, side) for shown in pictures]))
+        if mirror:
+            return (tokens[0].astype(np.float32) + tokens[1, :, ::-1]) / 2, (chances[0] + chances[1, :, ::-1]) / 2
+        return tokens[0].astype(np.float32), chances[0]
+
+
+@dataclass
+class Locator:
+    finder: Segmenter
+    outliner: Segmenter
     preprocessing: Preprocessing
 
     @classmethod
     def load(cls, weights: Weights, preprocessing: Preprocessing, encoder: Path) -> "Locator":
-        """From the weights of both heads, and the encoder's file."""
-        finder, outliner = (
-            Graph(GRAPHS / "mask-head.onnx", part(weights, name), f"the {name}") for name in ("finder", "outliner")
-        )
-        return cls(load_encoder(encoder), finder, outliner, preprocessing)
-
-    def _segment(self, head: Graph, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A square picture's tokens, and each pixel's chance of lying in a nodule."""
-        pictures = np.stack([picture, picture[:, ::-1]] if self.preprocessing.mirror else [picture])
-        side = mask_size(len(picture))
-        tokens = self.encoder(pictures)
-        chances = head(tokens, np.stack([resize(shown, side, side) for shown in pictures]))
-        if self.preprocessing.mirror:
-            return (tokens[0].astype(np.float32) + tokens[1, :, ::-1]) / 2, (chances[0] + chances[1, :, ::-1]) / 2
-        return tokens[0].astype(np.float32), chances[0]
+        """From the weights of both passes, and the pretrained encoder's file."""
+        finder, outliner = (Segmenter.load(name, weights, encoder) for name in ("finder", "outliner"))
+        return cls(finder, outliner, preprocessing)
 
     def first_pass(self, grey: np.ndarray, pane: Pane) -> FirstPass:
         working, size = working_copy(grey, pane), self.preprocessing.scan_size
-        tokens, chances = self._segment(self.finder, resize(working, size, size))
+        tokens, chances = self.finder(resize(working, size, size), self.preprocessing.mirror)
         return FirstPass(pane, working, tokens, resize(chances, *working.shape[::-1]))
 
     def _zoom(self, view: FirstPass, box: Box, first: np.ndarray, confine: bool = False) -> Candidate:
         """Outline and measure what `first`, a map of chances over the working copy, points at."""
         window = Window.around(box, view.grey.shape)
-        tokens, chances = self._segment(self.outliner, window.cut(view.grey, self.preprocessing.zoom_size))
+        tokens, chances = self.outliner(window.cut(view.grey, self.preprocessing.zoom_size), self.preprocessing.mirror)
         second, first = resize(chances, window.side, window.side), window.cut(first, window.side)
         both = (second + 1e-6) * first if confine else (second + first) / 2
         mask = solid(both)

@@ -7,7 +7,7 @@ from typing import Literal
 from sonolex.errors import InputError
 from sonolex.model.bundle import Bundle, BundleSettings, reporting_damage
 from sonolex.model.encoder import BLOCKS, REPOSITORY
-from sonolex.model.gate import Gate
+from sonolex.model.gate import Admitted, Gate
 from sonolex.model.locator import Candidate, FirstPass, Locator, Preprocessing
 from sonolex.model.readout import Readout
 from sonolex.model.risk import RiskModel
@@ -48,20 +48,20 @@ class Pipeline:
             raise InputError(f"{bundle.folder} was made for another encoder, {settings.encoder.hub}.")
         with reporting_damage(bundle.folder):
             readout = Readout.from_arrays(part(bundle.weights, "readout"), settings.lexicon)
-            gate = Gate(bundle.weights["gate.weights"])
-        return cls(settings, Locator.load(bundle.weights, settings.preprocessing, encoder), readout, gate)
+            gate = Gate(**part(bundle.weights, "gate"))
+            locator = Locator.load(bundle.weights, settings.preprocessing, encoder)
+        return cls(settings, locator, readout, gate)
 
     def first_passes(self, scan: Scan) -> list[FirstPass]:
-        return [] if scan.other_kind else [self.locator.first_pass(scan.grey, pane) for pane in find_panes(scan)]
+        return [self.locator.first_pass(scan.grey, pane) for pane in find_panes(scan)]
 
-    def views(self, scan: Scan, box: Box | None = None) -> tuple[list[FirstPass], int]:
-        """The first pass over each B-mode pane, or over the one with a reader's box, and the number of other panes."""
-        passes = self.first_passes(scan)
-        views = [view for view in passes if self.gate.passes(scan, view)]
-        if box is None or not views:
-            return views, len(passes) - len(views)
-        check_box(box, pane := pane_around(box, [view.pane for view in views]), scan.grey)
-        return [view for view in views if view.pane == pane], 0
+    def views(self, scan: Scan, box: Box | None = None, anyway: bool = False) -> Admitted:
+        """The first pass over each B-mode pane, or over the one with a reader's box."""
+        admitted = self.gate.admit(scan, [] if scan.other_kind and not anyway else self.first_passes(scan), anyway)
+        if box is None or not admitted.views:
+            return admitted
+        check_box(box, pane := pane_around(box, [view.pane for view in admitted.views]), scan.grey)
+        return admitted._replace(views=[view for view in admitted.views if view.pane == pane], other_panes=0)
 
     def reported(self, candidates: list[Candidate]) -> list[Candidate]:
         """Those that pass as nodules, of one view's candidates in falling confidence."""

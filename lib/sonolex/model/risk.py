@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from sonolex.lexicon import CATEGORIES, Lexicon, Values
+from sonolex.lexicon import CATEGORIES, Lexicon, Values, without_round_orientation
+from sonolex.model.readout import Reading
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,22 @@ class RiskModel:
         """The log-odds from the descriptors alone."""
         return self.base + sum(self.contributions(values).values())
 
+    def expected(self, reading: Reading) -> float:
+        """The same over the chances of all values, so that a value which narrowly wins makes no jump."""
+        return self.base + sum(
+            weight * reading.chances.get(name, {}).get(value, 0.0)
+            for name, weights in self.weights.items()
+            for value, weight in weights.items()
+        )
+
     def probability(self, values: Values, rest: float) -> float:
         return round(min(max((1 + math.tanh((self.described(values) + rest) / 2)) / 2, 1e-4), 1 - 1e-4), 4)
 
-    def rest(self, values: Values, pixel_log_odds: float, lexicon: Lexicon) -> float:
+    def rest(self, reading: Reading, lexicon: Lexicon) -> float:
         """What the pixels add to the descriptors that the model gave them."""
-        described = self.described(values)
-        calibrated = self.from_descriptors * described + self.from_pixels * pixel_log_odds + self.offset
-        return calibrated + self.simple_cyst * lexicon.is_simple_cyst(values) - described
+        printed = without_round_orientation(reading.values)
+        calibrated = self.from_descriptors * self.expected(reading) + self.from_pixels * (reading.log_odds or 0)
+        return calibrated + self.offset + self.simple_cyst * lexicon.is_simple_cyst(printed) - self.described(printed)
 
 
 def band(probability: float) -> str:

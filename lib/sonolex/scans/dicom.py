@@ -1,5 +1,6 @@
 """What a DICOM file holds: its kind, its pixels as a viewer shows them, and its regions with their scales."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,14 @@ from sonolex.scans.reading import STILL_WANTED, Scan, as_rgb, check_size, eight_
 # Converters write these for any picture, so only the pixels can tell what it is.
 UNSPECIFIC_MODALITIES = ("", "OT", "SC")
 KINDS = {"MG": "mammogram", "MR": "MRI", "CT": "CT", "SR": "report", "DOC": "report", "SEG": "segmentation"}
+# Body parts that settle whether a scan shows a breast, by the words for them. Chest or axilla settle nothing.
+ORGANS = {
+    "breast": ("breast", "mamma", "mama", "sein", "brust"),
+    "fetus": ("fetus", "fetal"),
+    **{name: (name,) for name in ("abdomen", "bladder", "brain", "carotid", "gallbladder", "heart", "kidney")},
+    **{name: (name,) for name in ("liver", "neck", "ovary", "pelvis", "prostate", "scrotum", "testis", "thyroid")},
+    **{name: (name,) for name in ("spleen", "uterus")},
+}
 # Codes of PS3.3 C.8.5.5: a region's spatial format, its data type, and its units.
 TWO_DIMENSIONAL, TRACES = 1, (2, 3)
 TISSUE_TYPES = (0, 1, 2)  # not stated, tissue, colour flow
@@ -40,6 +49,12 @@ def other_kind(data: Dataset) -> str | None:
     if storage.endswith("Storage") and "Image" not in storage and "Rows" not in data:
         return "index" if "Directory" in storage else "report"
     return None
+
+
+def organ(data: Dataset) -> str | None:
+    regions = [item.get("CodeMeaning") for item in data.get("AnatomicRegionSequence") or []]
+    words = re.findall("[a-z]+", str([data.get("BodyPartExamined"), *regions]).lower())
+    return next((name for name, starts in ORGANS.items() if any(word.startswith(starts) for word in words)), None)
 
 
 def frame_count(data: Dataset) -> int:
@@ -84,7 +99,7 @@ def read_dicom(path: Path) -> Scan:
     else:
         inverted = photometric == "MONOCHROME1" or data.get("PresentationLUTShape") == "INVERSE"
         pixels = 255 - _grey_levels(pixels, data) if inverted else _grey_levels(pixels, data)
-    return Scan(from_array(pixels).rgb, _regions(data), frame_count(data), other_kind(data))
+    return Scan(from_array(pixels).rgb, _regions(data), frame_count(data), other_kind(data), organ(data))
 
 
 def _grey_levels(stored: np.ndarray, data: Dataset) -> np.ndarray:

@@ -29,6 +29,7 @@ class Scan:
     regions: list[Pane]  # where B-mode may be: what a DICOM header says, or else the whole picture
     frames: int = 1  # of a clip, the middle frame is read
     other_kind: str | None = None  # what a DICOM header says that it is, if not ultrasound
+    organ: str | None = None  # the one that a DICOM header names, such as "breast"
 
     @cached_property
     def grey(self) -> np.ndarray:

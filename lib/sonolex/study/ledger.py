@@ -98,8 +98,12 @@ def to_force(run: Path, name: str) -> list[Path]:
     return forced + [cache for stage in STAGES if name in versions_of(stage) for cache in _caches(run, stage)]
 
 
+def study_and_trials(run: Path) -> list[Path]:
+    return [run, *run.glob("trials/*/")]
+
+
 def _all_in_use(run: Path) -> set[Path]:
-    return {path for outputs in (run, *run.glob("trials/*/")) for path in in_use(run, outputs)}
+    return {path for outputs in study_and_trials(run) for path in in_use(run, outputs)}
 
 
 def outdated_jobs(run: Path) -> list[Path]:

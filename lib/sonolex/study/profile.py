@@ -83,13 +83,32 @@ class Recipe(Schedule):
         return self
 
 
+class Pass(Schedule):
+    """How the finder or the outliner learns. The last three need an encoder that learns too."""
+
+    teacher: Rate = 0  # the weight of matching a larger encoder's tokens for the same view without its marks
+    pathology: Rate = 0
+    pasted: Rate = 0
+
+    @property
+    def tuned(self) -> bool:
+        return self.encoder_learning_rate > 0
+
+    @model_validator(mode="after")
+    def _teaching_needs_tuning(self) -> "Pass":
+        if self.teacher and not self.tuned:
+            raise ValueError("a teacher needs an encoder_learning_rate")
+        return self
+
+
 class Sonolex(Settings):
     scan_size: Annotated[int, Field(ge=56, multiple_of=14)]
     zoom_size: Annotated[int, Field(ge=56, multiple_of=14)]
     views: Count
     mirror: bool
-    finder: Schedule
-    outliner: Schedule
+    repeats: Annotated[int, Field(ge=1, le=FIVE_FOLD_REPEATS)] = 1  # of `five-fold`
+    finder: Pass
+    outliner: Pass
 
 
 class Compute(Settings):

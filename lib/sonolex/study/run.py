@@ -57,6 +57,11 @@ def lock_run(folder: Path) -> FileLock:
     return lock
 
 
+def _with_defaults(settings: dict[str, Any]) -> dict[str, Any]:
+    """An earlier release's record lacks the settings that were added since."""
+    return Profile.model_validate(settings).model_dump(mode="json")
+
+
 def _for_training(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings that results depend on, once the cohort is made."""
     weights = {model: Path(file).name for model, file in settings["weights"].items()}
@@ -118,7 +123,7 @@ class Run:
     def trial(self) -> str | None:
         """A name for these settings, if they differ from those of the study whose cohort they use."""
         own = _for_training(self.profile.model_dump(mode="json"))
-        if not self._has_cohort or own == _for_training(self.record["settings"]):
+        if not self._has_cohort or own == _for_training(_with_defaults(self.record["settings"])):
             return None
         return f"{self.profile.name}-{digest(own, self.record['data'])[:8]}"
 

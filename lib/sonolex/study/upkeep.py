@@ -15,7 +15,7 @@ def force(run: Run, *names: str) -> int:
     """Have jobs computed again at their next use, by their stage, model or title. Returns their number."""
     forced = {path for name in names for path in ledger.to_force(run.folder, name)}
     jobs = {path.name for path in forced if path.parent.name == "jobs"}
-    for outputs in (run.folder, *run.folder.glob("trials/*/")):
+    for outputs in ledger.study_and_trials(run.folder):
         ledger.remove(ResultFolder(outputs / "results").resting_on(jobs))
     ledger.remove(forced)
     return len(jobs)

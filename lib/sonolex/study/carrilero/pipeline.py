@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from sonolex.description.assessment import Assessment, in_falling_confidence
+from sonolex.description.assessment import Assessment, assessment_of
 from sonolex.description.nodule import Nodule
 from sonolex.model.bundle import Bundle, BundleSettings
 from sonolex.model.pipeline import Pipeline
@@ -85,12 +85,11 @@ class FirstPaperPipeline:
         found = yolo.detect(self.detector, inside(scan.grey, pane.box), self.settings.detector.size)
         return found[found[:, 4] >= self.settings.detector.threshold] + (*pane.box[:2], *pane.box[:2], 0)
 
-    def assess(self, scan: Scan, box: Box | None = None) -> Assessment:
-        views, other_panes = self.gatekeeper.views(scan, box)
+    def assess(self, scan: Scan, box: Box | None = None, anyway: bool = False) -> Assessment:
+        admitted = self.gatekeeper.views(scan, box, anyway)
         nodules = [
             self.nodule(scan, view.pane, found)
-            for view in views
+            for view in admitted.views
             for found in (np.array([[*box, 1.0]]) if box else self._detect(scan, view.pane))
         ]
-        unfound = self.settings.unfound if views and "malignant" in self.settings.learnt else None
-        return Assessment(in_falling_confidence(nodules), unfound, views=len(views), other_panes=other_panes)
+        return assessment_of(nodules, admitted, self.settings.unfound if "malignant" in self.settings.learnt else None)

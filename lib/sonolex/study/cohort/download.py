@@ -1,4 +1,4 @@
-"""Fetch the open data sets, checked against their published checksums."""
+"""Fetch the open data sets, checked against their published checksums where there are any."""
 
 import shutil
 import tempfile
@@ -15,7 +15,7 @@ from sonolex.progress import is_watched
 class Download(NamedTuple):
     name: str
     url: str
-    sha256: str
+    sha256: str | None  # None where the publisher gives none
 
 
 _TCIA = "https://www.cancerimagingarchive.net/wp-content/uploads"
@@ -42,6 +42,9 @@ DOWNLOADS = {
         f"{_MENDELEY}/41d7e047-07b3-4a4a-b89f-b9b70f6e9285/file_downloaded",
         "e3c2abc0ce027401dc717bf8a7ec76442e30c3cda2df32a0bc8aa197ff1c74a4",
     ),
+    "uclm/BUS-UCLM": Download(
+        "uclm.zip", "https://prod-dcd-datasets-cache-zipfiles.s3.eu-west-1.amazonaws.com/7fvgj4jsp7-1.zip", None
+    ),
     "busbra/BUSBRA": Download(
         "busbra.zip",
         "https://zenodo.org/records/8231412/files/BUSBRA.zip?download=1",
@@ -59,7 +62,8 @@ def download(data: Path, downloads: Mapping[str, Download] = DOWNLOADS) -> list[
             continue
         try:
             with tempfile.TemporaryDirectory() as scratch:
-                file = pooch.retrieve(item.url, f"sha256:{item.sha256}", item.name, scratch, progressbar=is_watched())
+                checksum = item.sha256 and f"sha256:{item.sha256}"
+                file = pooch.retrieve(item.url, checksum, item.name, scratch, progressbar=is_watched())
                 if item.name.endswith(".zip"):
                     shutil.unpack_archive(file, unpacked := Path(scratch) / "unpacked")
                     inside = unpacked / Path(place).name

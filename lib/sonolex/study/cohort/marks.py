@@ -1,5 +1,7 @@
 """Draw what scanners burn into scans: calipers, text and Doppler boxes. For phantoms and for augmentation."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -8,17 +10,31 @@ from sonolex.scans.geometry import Box
 WORDS = ["RT", "LT", "BREAST", "UOQ", "LIQ", "RAD", "10:00", "3 cm", "AXILLA", "D 1.24 cm"]
 
 
-def draw_calipers(picture: np.ndarray, box: Box, rng: np.random.Generator) -> None:
+class CaliperStyle(NamedTuple):
+    darkest: int = 215
+    sizes: tuple[int, int] = (13, 20)
+    dotted: bool = True
+
+
+USUAL = CaliperStyle()
+
+
+def any_caliper_style(rng: np.random.Generator) -> CaliperStyle:
+    """Scanners also draw them small, in colours that are grey to our model, or without the line between."""
+    return CaliperStyle(darkest=150, sizes=(7, 22), dotted=rng.random() < 0.55)
+
+
+def draw_calipers(picture: np.ndarray, box: Box, rng: np.random.Generator, style: CaliperStyle = USUAL) -> None:
     """Two measurements across a box, with a mark at each end."""
     left, top, right, bottom = box
-    shade, size = (int(rng.integers(215, 256)),) * 3, int(rng.integers(13, 20))
+    shade, size = (int(rng.integers(style.darkest, 256)),) * 3, int(rng.integers(*style.sizes))
     mark, weight = rng.choice([cv2.MARKER_CROSS, cv2.MARKER_TILTED_CROSS]), int(rng.integers(1, 3))
     a, b = rng.uniform(0.35, 0.65, 2)
     for ends in (((0, a), (1, 1 - a)), ((b, 0), (1 - b, 1))):
         start, stop = np.array(ends) * (right - left, bottom - top) + (left, top)
         for point in (start, stop):
             cv2.drawMarker(picture, point.astype(int).tolist(), shade, int(mark), size, weight)
-        for point in np.linspace(start, stop, int(np.linalg.norm(stop - start) / rng.uniform(5, 12))):
+        for point in np.linspace(start, stop, style.dotted * int(np.linalg.norm(stop - start) / rng.uniform(5, 12))):
             cv2.circle(picture, point.astype(int).tolist(), weight - 1, shade, -1)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from sonolex.errors import InputError
+from sonolex.study.cohort import other_organs
 from sonolex.study.cohort.manifest import read_manifest
 from sonolex.study.cohort.measuring import measure_files
 from sonolex.study.cohort.public_sets import LOADERS
@@ -42,7 +43,7 @@ def load_sources(data: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]
             for scan, faults in map_in_threads(measure_files, listed, f"Reading {folder.name}"):
                 problems += [message for _, message in faults]
                 rows.append(replace(scan, source=folder.name, image=scan.image or scan.path.name))
-        else:
+        elif folder.name != other_organs.FOLDER:
             notes[folder.name] = "not used: it is no known public set, and has no manifest.csv or manifest.xlsx"
     if problems:
         raise InputError("\n".join([f"The data has {len(problems)} problem(s):", *problems]))

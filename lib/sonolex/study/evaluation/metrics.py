@@ -8,12 +8,14 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
-from sonolex.lexicon import CATEGORIES, FINDINGS, HEADLINE, MARGIN_KINDS
+from sonolex.lexicon import CATEGORIES, FINDINGS, HEADLINE, MARGIN_KINDS, REASSURING
 from sonolex.study.cohort.table import LABELS
 
 Metric = Callable[[pd.DataFrame, np.ndarray], np.ndarray]
 MISSED = "missed"
+NEWTON_STEPS = 15
 OUTPUTS = [*FINDINGS, "category", "p_malignant", "likelihood", "dice"]
 
 
@@ -22,7 +24,7 @@ def with_reference(predictions: pd.DataFrame, cohort: pd.DataFrame) -> pd.DataFr
     labels = cohort[LABELS].assign(orientation=cohort.orientation.mask(cohort["shape"] == "round"))
     reference = labels.add_suffix("_true").join(cohort[["source", "group"]])
     rows = predictions.drop(columns="source", errors="ignore").join(reference, on="scan")
-    return rows.assign(**{name: np.nan for name in OUTPUTS if name not in rows})
+    return rows.assign(**{name: np.nan for name in (*OUTPUTS, "found") if name not in rows})
 
 
 def public_table(predictions: pd.DataFrame, cohort: pd.DataFrame) -> pd.DataFrame:
@@ -114,6 +116,40 @@ def calibration_error(rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
     return abs(weights @ (bins * np.nan_to_num(truth - scores)[:, None])).sum(1) / (weights @ ~np.isnan(truth))
 
 
+def brier(rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
+    truth, scores = _scores(rows)
+    return mean((truth - scores) ** 2, weights)
+
+
+def _recalibration(rows: pd.DataFrame, weights: np.ndarray, *, slope: bool) -> np.ndarray:
+    """The slope of a logistic regression of pathology on the log-odds, or its intercept with that slope held at 1."""
+    truth, scores = _scores(rows)
+    known = ~np.isnan(truth)
+    if len(set(truth[known])) < 2:
+        return np.full(len(weights), np.nan)
+    log_odds, truth, weights = logit(scores[known].clip(1e-4, 1 - 1e-4)), truth[known], weights[:, known]
+    x = np.c_[np.ones_like(log_odds), log_odds][:, : 1 + slope]
+    fitted, offset = np.zeros((len(weights), x.shape[1])), 0 if slope else log_odds
+    for _ in range(NEWTON_STEPS):
+        chances = expit(fitted @ x.T + offset)
+        curvature = np.einsum("rn,ni,nj->rij", weights * chances * (1 - chances), x, x) + 1e-9 * np.eye(x.shape[1])
+        step = np.linalg.solve(curvature, (weights * (truth - chances) @ x)[..., None])[..., 0]
+        fitted += step.clip(-1, 1)
+    return np.where(abs(step).max(1) < 1e-3, fitted[:, -1], np.nan)  # a perfect ranking has no finite slope
+
+
+def auc_with_misses_wrong(rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
+    """A cancer that was not found ranks below all, and a benign nodule that was not found above all."""
+    truth, scores = _scores(rows)
+    return ranking_auc(truth, np.where(rows.found.eq(False), np.where(truth == 1, -1, 2), scores), weights)
+
+
+def _sent_to_biopsy(malignant: int, rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
+    """The share of these nodules that were found and got category 4A or higher."""
+    sent = rows.category.notna() & ~rows.category.isin(REASSURING)
+    return mean(sent.astype(float).where((rows.malignant_true == malignant) & rows.category.notna().any()), weights)
+
+
 def _likelihood(measure: str, rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
     target = rows.category_true.map({name: c.likelihood for name, c in CATEGORIES.items()}).astype(float)
     error = mean((rows.likelihood - target) ** 2, weights)
@@ -137,6 +173,12 @@ METRICS: dict[str, Metric] = {
     "AUC": auc,
     "majority": partial(majority, "malignant"),
     "calibration error": calibration_error,
+    "calibration slope": partial(_recalibration, slope=True),
+    "calibration intercept": partial(_recalibration, slope=False),
+    "Brier score": brier,
+    "AUC, misses ranked as wrong": auc_with_misses_wrong,
+    "cancers at 4A or above": partial(_sent_to_biopsy, 1),
+    "benign nodules spared": lambda rows, weights: 1 - _sent_to_biopsy(0, rows, weights),
     "mean kappa": mean_kappa,
     "mean kappa without halo": partial(mean_kappa, names=HEADLINE[:-1]),
     "category quadratic kappa": partial(kappa, "category", quadratic=True),

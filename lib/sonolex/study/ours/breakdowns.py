@@ -10,17 +10,28 @@ from sonolex.files import read_json
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS, HEADLINE, LEXICON, REASSURING, without_round_orientation
 from sonolex.model.bundle import SETTINGS
 from sonolex.model.risk import RiskModel, category_of
+from sonolex.study.cohort.record import CohortScan
+from sonolex.study.cohort.table import scan_records
 from sonolex.study.evaluation.metrics import mean
 from sonolex.study.evaluation.statistics import Estimate, estimate, summarise
+from sonolex.study.ours.testing import LabelledScan
+from sonolex.threads import map_in_threads
+
+
+def _per_repeat(rows: pd.DataFrame, count: float) -> str:
+    return f"{count / rows.repeat.nunique():g}"
 
 
 def _shares(rows: pd.DataFrame, flags: dict[str, pd.Series], resamples: int) -> pd.DataFrame:
-    """By source and for all, the share of each flag among the rows in which it is not missing."""
+    """By source and for all, the share of each flag among the rows in which it is not missing.
+
+    Counts are means over the repeats.
+    """
     rows, table = rows.assign(**{name: flag.astype(float) for name, flag in flags.items()}), []
     for source, part in [*rows.groupby("source"), ("all", rows)]:
         for name in [name for name in flags if part[name].notna().any()]:
             share = estimate(part, lambda r, weights, name=name: mean(r[name], weights), resamples)  # type: ignore[misc]
-            table.append((source, name, int(part[name].sum()), part[name].count(), share))
+            table.append((source, name, *(_per_repeat(part, n) for n in (part[name].sum(), part[name].count())), share))
     return pd.DataFrame(table, columns=["source", "what", "count", "of", "share"]).set_index(["source", "what"])
 
 
@@ -30,9 +41,10 @@ def finding(rows: pd.DataFrame, cohort: pd.DataFrame, resamples: int) -> pd.Data
     flags = {
         "nodules found": rows.found,
         "found as the first nodule": rows["found first"],
+        "cancers not found": (1 - rows.found.astype(float)).where(rows.malignant_true == 1),
         "scans with further nodules reported": (rows.nodules > 1).where(~normal),
         "normal scans flagged": (rows.nodules > 0).where(normal),
-        "scans refused as not B-mode": rows.refused,
+        "scans refused": rows.refused,
     }
     return _shares(rows, flags, resamples)
 
@@ -92,6 +104,20 @@ def marks_apart(rows: pd.DataFrame, cohort: pd.DataFrame, metrics: list[str], re
     )
 
 
+def ellipse_dice(scans: pd.DataFrame) -> pd.Series:
+    """By source, the Dice of the ellipse that fills each mask's bounding box, which needs no model."""
+
+    def overlap(record: CohortScan) -> float:
+        left, top, right, bottom = record.box
+        turn = np.linspace(0, 2 * np.pi, 200)
+        unit = (np.c_[np.cos(turn), np.sin(turn)] + 1) / 2
+        return LabelledScan.read(record).overlap((unit * (right - left - 1, bottom - top - 1)).round() + (left, top))
+
+    masked = scans.dropna(subset="masks")
+    dice = pd.Series(map_in_threads(overlap, scan_records(masked), "Ellipses"), masked.index, float)
+    return dice.groupby(masked.source).mean()
+
+
 def subgroups(rows: pd.DataFrame, cohort: pd.DataFrame, metrics: list[str], resamples: int) -> pd.DataFrame:
     """By nodule size, tissue composition and age, where known, leaving out subgroups of fewer than ten."""
     size = np.maximum(cohort.right - cohort.left, cohort.bottom - cohort.top) * cohort.pixel_mm
@@ -105,28 +131,32 @@ def subgroups(rows: pd.DataFrame, cohort: pd.DataFrame, metrics: list[str], resa
     return table[table.n >= 10]
 
 
+def _to_biopsy(rows: pd.DataFrame) -> pd.Series:
+    return rows["scan category"].notna() & ~rows["scan category"].isin(REASSURING)
+
+
 def effect(plain: pd.DataFrame, altered: pd.DataFrame) -> pd.DataFrame:
     """How the answers on the same scans differ once they are altered."""
     table = []
-    for source, after in altered.groupby("source"):
+    for (variant, source), after in pd.concat([altered, altered.assign(source="all")]).groupby(["variant", "source"]):
         after = after.set_index("scan")
         before = plain.set_index("scan").loc[after.index]
         shift = after.p_malignant - before.p_malignant
         changes = {
             "mean change of probability": shift.mean(),
             "mean absolute change": shift.abs().mean(),
-            "call at 0.5 changes": ((after.p_malignant >= 0.5) != (before.p_malignant >= 0.5)).mean(),
-            "category changes": (after.category.fillna("") != before.category.fillna("")).mean(),
-            "change of Dice": (after.dice - before.dice).mean(),
+            "category changes": (after["scan category"].fillna("") != before["scan category"].fillna("")).mean(),
+            "biopsy call changes": (_to_biopsy(after) != _to_biopsy(before)).mean(),
         }
-        table.append({"source": source, "n": len(after), **changes})
-    return pd.DataFrame(table).set_index("source") if table else pd.DataFrame()
+        table.append({"change": variant, "source": source, "n": len(after), **changes})
+    return pd.DataFrame(table).set_index(["change", "source"]) if table else pd.DataFrame()
 
 
 def corrections(rows: pd.DataFrame, bundles: dict[str, Path]) -> pd.DataFrame:
     """Agreement on the category as the radiologist sets ever more descriptors, the model's least certain first."""
     rows, steps = rows.dropna(subset=["category", "category_true"]), []
-    scales = {n: RiskModel(**read_json(bundles[f"five-fold/0/{n}"] / SETTINGS)["risk"]) for n in set(rows.fold)}
+    splits = set(zip(rows.repeat, rows.fold, strict=True))
+    scales = {(r, f): RiskModel(**read_json(bundles[f"five-fold/{r}/{f}"] / SETTINGS)["risk"]) for r, f in splits}
     for row in rows.to_dict("records"):
         values = {name: row[name] for name in DESCRIPTORS if pd.notna(row.get(name))}
         certainty = {name: max(row[f"p {name} {v}"] for v in DESCRIPTORS[name]) for name in HEADLINE if name in values}
@@ -134,7 +164,9 @@ def corrections(rows: pd.DataFrame, bundles: dict[str, Path]) -> pd.DataFrame:
         for count in range(len(HEADLINE) + 1):
             truth = {name: row[f"{name}_true"] for name in doubted[:count] if pd.notna(row[f"{name}_true"])}
             printed = without_round_orientation(values | truth)
-            category = category_of(scales[row["fold"]].probability(printed, row["rest"]), printed, LEXICON)
+            category = category_of(
+                scales[row["repeat"], row["fold"]].probability(printed, row["rest"]), printed, LEXICON
+            )
             steps.append(row | {"descriptors corrected": count, "category": category})
     if not steps:
         return pd.DataFrame()

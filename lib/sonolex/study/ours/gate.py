@@ -1,12 +1,15 @@
-"""Fit the check that a picture is a B-mode scan: a linear probe on its mean token."""
+"""Fit the two checks on a picture's mean token: that it is a B-mode scan, and that it is one of a breast."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from sonolex.model.encoder import REVISION
 from sonolex.model.gate import Gate
+from sonolex.progress import progress
 from sonolex.scans.framing import resize, working_copy
 from sonolex.scans.geometry import Pane
 from sonolex.scans.panes import tissue_area
@@ -14,35 +17,76 @@ from sonolex.study.cache import Cache
 from sonolex.study.cohort.phantoms import draw_labels, draw_scan
 from sonolex.study.cohort.record import CohortScan
 from sonolex.study.ours.decoys import draw_decoy
-from sonolex.study.ours.networks import training_tokens
-from sonolex.study.ours.tokens import TokenCache
+from sonolex.study.ours.learner import Learner
+from sonolex.study.ours.view_cache import ViewCache
+from sonolex.study.ours.views import MILD, PLAIN, scan_views
 
 DECOYS, PHANTOMS = 175, 20
 MARGIN = 1.0  # in log odds: real scans lie far on their side, and unfamiliar pictures near the middle
+VIEWS = [0, PLAIN, MILD, MILD + 2]  # altered ones too, or the checks would learn the scanners
 
 
-def generated_cache(tokens: TokenCache) -> Cache:
-    return Cache.keyed(tokens.root, "decoys", tokens.settings.scan_size, tokens.seed, REVISION)
+@dataclass(frozen=True)
+class Refusable:
+    """What the checks learn to refuse: generated pictures, and scans of other organs."""
+
+    views: ViewCache
+    organs: list[CohortScan]
+
+    @cached_property
+    def store(self) -> Cache:
+        settings, organs = self.views.settings, [scan.digest for scan in self.organs]
+        key = settings.scan_size, settings.finder.tuned, self.numbers, self.views.seed, organs, REVISION
+        return Cache.keyed(self.views.root, "decoys", *key)
+
+    @property
+    def numbers(self) -> list[int]:
+        return [number for number in VIEWS if number < self.views.settings.views]
+
+    def _shown(self, grey: np.ndarray) -> np.ndarray:
+        size = self.views.settings.scan_size
+        shown = self.views.as_shown("finder", resize(grey, size, size)[None])[0]
+        return (
+            shown.mean((0, 1), np.float32, keepdims=True) if shown.ndim == 3 else shown
+        )  # of tokens, the mean will do
+
+    def fill(self) -> None:
+        if self.store.has("all"):
+            return
+        rng = np.random.default_rng(self.views.seed)
+        generated = {
+            "decoys": [draw_decoy(rng, number) for number in range(DECOYS)],
+            # These pass, so that the model can be tried without data.
+            "phantoms": [draw_scan(rng, draw_labels(rng, number % 2 == 0))[0] for number in range(PHANTOMS)],
+        }
+        shown = {
+            kind: np.array([self._shown(working_copy(grey, Pane(tissue_area(grey)))) for grey in pictures])
+            for kind, pictures in generated.items()
+        }
+        organs = [
+            self._shown(view.grey)
+            for scan in progress(self.organs, "Other organs")
+            for view in scan_views(scan, self.numbers, self.views.seed)
+        ]
+        self.store.write("all", shown | ({"organs": np.array(organs)} if organs else {}))
+
+    def mean_tokens(self, finder: Learner, kind: str) -> np.ndarray:
+        return finder.mean_tokens(self.store.read("all", [kind])[0])
 
 
-def generated_tokens(tokens: TokenCache) -> list[np.ndarray]:
-    """Mean tokens of pictures to refuse, and of phantoms, which pass so that the model can be tried without data."""
-    cache, size = generated_cache(tokens), tokens.settings.scan_size
-
-    def mean_token(grey: np.ndarray) -> np.ndarray:
-        return training_tokens(resize(working_copy(grey, Pane(tissue_area(grey))), size, size)[None])[0].mean((0, 1))
-
-    if not cache.has("generated"):
-        rng = np.random.default_rng(tokens.seed)
-        decoys = [mean_token(draw_decoy(rng, number)) for number in range(DECOYS)]
-        phantoms = [mean_token(draw_scan(rng, draw_labels(rng, n % 2 == 0))[0]) for n in range(PHANTOMS)]
-        cache.write("generated", {"decoys": np.array(decoys), "phantoms": np.array(phantoms)})
-    return cache.read("generated", ["decoys", "phantoms"])
+def _probe(passing: np.ndarray, refused: np.ndarray, margin: float) -> np.ndarray:
+    x = np.concatenate([passing, refused])
+    probe = LogisticRegression(C=0.01, max_iter=1000).fit(x - x.mean(0), np.arange(len(x)) < len(passing))
+    return np.r_[probe.coef_[0], probe.intercept_ - margin - probe.coef_[0] @ x.mean(0)].astype(np.float32)
 
 
-def fit_gate(tokens: TokenCache, scans: Iterable[CohortScan]) -> Gate:
-    decoys, phantoms = generated_tokens(tokens)
-    unmirrored = (tokens.read(scan, "scan", slice(None)).tokens[::2].mean((1, 2), np.float32) for scan in scans)
-    x = np.concatenate([*unmirrored, phantoms, decoys])
-    probe = LogisticRegression(C=0.01, max_iter=1000).fit(x - x.mean(0), np.arange(len(x)) < len(x) - len(decoys))
-    return Gate(np.r_[probe.coef_[0], probe.intercept_ - MARGIN - probe.coef_[0] @ x.mean(0)].astype(np.float32))
+def fit_gate(refusable: Refusable, scans: Sequence[CohortScan], finder: Learner) -> Gate:
+    read, numbers, means = refusable.views.read, refusable.numbers, [refusable.mean_tokens(finder, "phantoms")]
+    for start in range(0, len(scans), 16):
+        shown = [read(scan, "finder", number).shown for scan in scans[start : start + 16] for number in numbers]
+        means.append(finder.mean_tokens(np.stack(shown)))
+    breast = np.concatenate(means)
+    return Gate(
+        _probe(breast, refusable.mean_tokens(finder, "decoys"), MARGIN),
+        _probe(breast, refusable.mean_tokens(finder, "organs"), 0) if refusable.organs else None,
+    )

@@ -1,4 +1,4 @@
-"""Train our model's finder and outliner on one split."""
+"""Train our model's finder or outliner on one split."""
 
 from functools import partial
 from pathlib import Path
@@ -7,21 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional as F
 
 from sonolex.files import seed_from
-from sonolex.model.bundle import WEIGHTS
 from sonolex.study.cache import entry_name
 from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.splits import Split
 from sonolex.study.cohort.table import scan_records
-from sonolex.study.hardware import device, fast_dtype
+from sonolex.study.hardware import device, on_device
 from sonolex.study.jobs import Job
 from sonolex.study.loop import fit
-from sonolex.study.networks.weights import save_weights
-from sonolex.study.ours.networks import MaskHead
-from sonolex.study.ours.tokens import TokenCache
+from sonolex.study.ours.learner import Learner
+from sonolex.study.ours.networks import TEACHER_REVISION
+from sonolex.study.ours.view_cache import Part, ViewCache
 from sonolex.study.run import Run
+
+SAMPLES = 64  # pictures from which a teacher's tokens are first predicted
+NORMAL_ZOOMS = 3  # the outliner sees one normal scan in so many, for it is only asked where the finder saw something
 
 
 def locatable(cohort: pd.DataFrame) -> pd.DataFrame:
@@ -29,28 +32,53 @@ def locatable(cohort: pd.DataFrame) -> pd.DataFrame:
     return cohort[cohort.boxes.notna() | cohort.normal]
 
 
-def _train(tokens: TokenCache, train: list[CohortScan], validation: list[CohortScan], seed: int, folder: Path) -> None:
+def _paste(shown: Tensor, small: Tensor, masks: Tensor, share: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Give some of a batch's normal scans the nodule of the scan before them, with a soft collar of its tissue."""
+    chosen = ((masks.amax((1, 2)) == 0) & (torch.rand(len(masks), device=masks.device) < share))[:, None, None]
+    given = masks.roll(1, 0) * chosen
+    weight = F.avg_pool2d(F.max_pool2d(given[:, None], 5, 1, 2), 5, 1, 2)
+    level = small.float().mean((1, 2), keepdim=True).clamp(min=1)
+    gain = (level / level.roll(1, 0)).clamp(0.6, 1.6)
+    shown, small = (
+        p.float().lerp(p.roll(1, 0) * gain, F.interpolate(weight, p.shape[1:], mode="bilinear")[:, 0]).clamp(0, 255)
+        for p in (shown, small)
+    )
+    return shown, small, masks + given
+
+
+def _train(
+    views: ViewCache, part: Part, train: list[CohortScan], validation: list[CohortScan], seed: int, folder: Path
+) -> None:
     torch.manual_seed(seed)
-    scans, settings, heads = [*train, *validation], tokens.settings, nn.ModuleDict()
+    scans, settings = [*train, *validation], views.schedule(part)
+    malignant = torch.tensor([np.nan if s.malignant is None else float(s.malignant) for s in scans], device=device())
+
+    def batches(index: Tensor, training: bool) -> Any:
+        numbers = torch.randint(views.settings.views if training else 1, index.shape).tolist()
+        read = [views.read(scans[i], part, number) for i, number in zip(index.tolist(), numbers, strict=True)]
+        shown, small, unmarked, masks = (on_device(torch.from_numpy(np.stack(a))) for a in zip(*read, strict=True))
+        masks = masks / 255
+        if training and settings.pasted:
+            shown, small, masks = _paste(shown, small, masks, settings.pasted)
+        return (shown, small, unmarked), {"mask": masks, "malignant": malignant[on_device(index)]}
+
     positions = torch.arange(len(scans)).split([len(train), len(validation)])
-
-    def batches(name: str, index: Tensor, training: bool) -> Any:
-        views = torch.randint(settings.views if training else 1, index.shape).tolist()
-        read = [tokens.read(scans[i], name, view) for i, view in zip(index.tolist(), views, strict=True)]
-        seen, pictures, masks = (torch.from_numpy(np.stack(arrays)).to(device()) for arrays in zip(*read, strict=True))
-        return (seen.to(fast_dtype()), pictures), masks / 255
-
-    for part, name, schedule in (("finder", "scan", settings.finder), ("outliner", "zoom", settings.outliner)):
-        heads[part] = MaskHead().to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        history = fit(heads[part], partial(batches, name), positions[0], positions[1], schedule)
-        history.to_csv(folder / f"{part}.csv", index=False)
-    save_weights(heads.state_dict(), folder / WEIGHTS)
+    samples = batches(torch.randperm(len(train))[:SAMPLES], False)[0][0] if settings.teacher else None
+    learner = Learner(settings, samples).to(device())
+    fit(learner, batches, positions[0], positions[1], settings).to_csv(folder / "history.csv", index=False)
+    learner.save(part, folder)
 
 
-def heads_job(run: Run, tokens: TokenCache, split: Split) -> Job:
-    train, validation = (scan_records(locatable(run.cohort.loc[split.scans(role)])) for role in ("train", "validation"))
-    seed = seed_from(tokens.seed, split.name)
-    key = [tokens.store.folder.name, tokens.settings.model_dump(include={"finder", "outliner"}), seed]
-    key += [list(map(entry_name, scans)) for scans in (train, validation)]
-    work = partial(_train, tokens, train, validation, seed)
-    return Job.keyed(run, f"sonolex-heads {split.name}", stage="heads", key=key, work=work)
+def _learnt_from(scans: pd.DataFrame, part: Part) -> list[CohortScan]:
+    records = scan_records(locatable(scans))
+    kept = [scan for scan in records if part == "finder" or scan.boxes or seed_from(scan.digest) % NORMAL_ZOOMS == 0]
+    return kept or records
+
+
+def heads_job(run: Run, views: ViewCache, split: Split, part: Part, variant: str = "") -> Job:
+    train, validation = (_learnt_from(run.cohort.loc[split.scans(role)], part) for role in ("train", "validation"))
+    seed, settings = seed_from(views.seed, split.name), views.schedule(part)
+    key = [views.store.folder.name, settings.model_dump(), seed, bool(settings.teacher) and TEACHER_REVISION]
+    key += [[(entry_name(scan), scan.malignant) for scan in scans] for scans in (train, validation)]
+    work = partial(_train, views, part, train, validation, seed)
+    return Job.keyed(run, f"sonolex-{part} {split.name} {variant}".strip(), stage="heads", key=key, work=work)

@@ -36,6 +36,7 @@ class ReadoutInputs:
     regions: bool = True
     measures: bool = True
     views: int | None = None
+    steadying: float = 1.0  # differences between one nodule's views are enlarged so much, to be ignored the more
 
 
 @dataclass
@@ -98,15 +99,18 @@ def _score_targets(nodules: MeasuredNodules) -> np.ndarray:
     return np.stack([column.to_numpy(np.float32, na_value=np.nan) for column in columns], 1)
 
 
-def _fit_scores(nodules: MeasuredNodules, scaler: Scaler, emphasis: np.ndarray) -> Ridge:
+def _fit_scores(nodules: MeasuredNodules, scaler: Scaler, emphasis: np.ndarray, steadying: float) -> Ridge:
     """The first step. A row's score is held out where its target is known, and is the fit's own where not."""
     y, groups = _score_targets(nodules), nodules.column("group").to_numpy()
     fitted = Ridge(
         np.zeros((len(emphasis), len(SCORES)), np.float32), np.zeros(len(SCORES), np.float32), np.zeros_like(y)
     )
 
+    means = np.array([scaler(views).mean(0) for views in np.split(nodules.tokens, len(nodules.labels))])
+
     def features(among: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        return scaler(nodules.tokens[among[positions]]) * emphasis
+        mean = means[among[positions] // nodules.views]
+        return (mean + steadying * (scaler(nodules.tokens[among[positions]]) - mean)) * emphasis
 
     # Targets that are known for the same rows are solved together.
     patterns, pattern_of = np.unique(~np.isnan(y), axis=1, return_inverse=True)
@@ -123,13 +127,15 @@ def _fit_scores(nodules: MeasuredNodules, scaler: Scaler, emphasis: np.ndarray) 
         fitted.held_out[np.ix_(known, own)] = ridge.held_out
         for rows in in_chunks(np.arange(len(unknown))):
             fitted.held_out[np.ix_(unknown[rows], own)] = features(unknown, rows) @ ridge.weights + ridge.bias
-    return fitted
+    # Scores are linear, so those of the views as they are lie that much closer together.
+    mean = fitted.held_out.reshape(-1, nodules.views, len(SCORES)).mean(1).repeat(nodules.views, 0)
+    return fitted._replace(held_out=mean + (fitted.held_out - mean) / steadying)
 
 
-def _fit_output(
-    evidence: np.ndarray, truth: pd.Series, *, values: Sequence[Any], read: list[int], views: int
-) -> Output | None:
+def _fit_output(evidence: np.ndarray, truth: pd.Series, *, values: Sequence[Any], read: list[int]) -> Output | None:
     """A logistic regression on the columns `read`, and the malignancy score. None if fewer than two values occur."""
+    views = evidence.shape[1]
+    evidence, truth = evidence.reshape(-1, evidence.shape[2]), truth.repeat(views)
     known, columns = truth.notna().to_numpy(), np.array([*read, SCORES.index(MALIGNANT)])
     classes = np.array([values.index(value) for value in truth[known]], int)
     if len(seen := np.unique(classes)) < 2:
@@ -143,33 +149,35 @@ def _fit_output(
 
 
 def _fit_descriptor(
-    evidence: np.ndarray, nodules: MeasuredNodules, descriptor: Descriptor, measures: bool
+    evidence: np.ndarray, labels: pd.DataFrame, descriptor: Descriptor, measures: bool
 ) -> Output | None:
     values = list(descriptor.by_name)
     read = [SCORES.index((descriptor.name, value)) for value in values]
     read += [len(SCORES) + MEASURES.index(measure) for measure in descriptor.measures if measures]
-    return _fit_output(evidence, nodules.column(descriptor.name), values=values, read=read, views=nodules.views)
+    return _fit_output(evidence, labels[descriptor.name], values=values, read=read)
 
 
-def _fit_malignancy(evidence: np.ndarray, nodules: MeasuredNodules) -> Output | None:
+def _fit_malignancy(evidence: np.ndarray, labels: pd.DataFrame) -> Output | None:
     """With the category's score, on the nodules that have a category, if there are enough."""
-    pathology = nodules.column(MALIGNANT)
-    graded = pathology.where(nodules.column("category").notna().to_numpy())
-    if graded.count() >= ENOUGH * nodules.views and graded.nunique() == 2:
-        return _fit_output(evidence, graded, values=(0, 1), read=[SCORES.index("category")], views=nodules.views)
-    return _fit_output(evidence, pathology, values=(0, 1), read=[], views=nodules.views)
+    graded = labels[MALIGNANT].where(labels.category.notna())
+    if graded.count() >= ENOUGH and graded.nunique() == 2:
+        return _fit_output(evidence, graded, values=(0, 1), read=[SCORES.index("category")])
+    return _fit_output(evidence, labels[MALIGNANT], values=(0, 1), read=[])
 
 
-def fit_readout(nodules: MeasuredNodules, inputs: ReadoutInputs) -> tuple[Readout, np.ndarray]:
-    """Also returns the held-out evidence for each nodule's first view."""
+def fit_scores(nodules: MeasuredNodules, inputs: ReadoutInputs) -> tuple[Readout, np.ndarray]:
+    """The first step alone, and the held-out evidence of shape (nodules, views, features)."""
     nodules = nodules.first_views(inputs.views)
     tokens, measures = _scaler(nodules.tokens), _scaler(nodules.measures)
-    scores = _fit_scores(nodules, tokens, _emphasis(nodules.example, inputs))
-    evidence = np.c_[scores.held_out, measures(nodules.measures)]
-    outputs = {d.name: _fit_descriptor(evidence, nodules, d, inputs.measures) for d in LEXICON.descriptors}
-    outputs[MALIGNANT] = _fit_malignancy(evidence, nodules)
-    learnt = {name: output for name, output in outputs.items() if output}
+    scores = _fit_scores(nodules, tokens, _emphasis(nodules.example, inputs), inputs.steadying)
     readout = Readout(
-        LEXICON, tokens=tokens, measures=measures, score_weights=scores.weights, score_bias=scores.bias, outputs=learnt
+        LEXICON, tokens=tokens, measures=measures, score_weights=scores.weights, score_bias=scores.bias, outputs={}
     )
-    return readout, evidence[:: nodules.views]
+    return readout, np.c_[scores.held_out, measures(nodules.measures)].reshape(len(nodules.labels), nodules.views, -1)
+
+
+def with_outputs(readout: Readout, evidence: np.ndarray, labels: pd.DataFrame, inputs: ReadoutInputs) -> Readout:
+    """The second step, from the evidence of the first."""
+    outputs = {d.name: _fit_descriptor(evidence, labels, d, inputs.measures) for d in LEXICON.descriptors}
+    outputs[MALIGNANT] = _fit_malignancy(evidence, labels)
+    return replace(readout, outputs={name: output for name, output in outputs.items() if output})

@@ -11,15 +11,15 @@ from sonolex.description.assessment import Assessment, assess, assess_box, asses
 from sonolex.description.text import REST
 from sonolex.model.locator import FirstPass
 from sonolex.model.pipeline import Pipeline
-from sonolex.scans.framing import resize
 from sonolex.scans.geometry import inside, share_within
 from sonolex.scans.masks import read_mask
-from sonolex.scans.reading import Scan, from_array, read_scan
-from sonolex.study.cohort.marks import draw_calipers
+from sonolex.scans.reading import Scan, read_scan
 from sonolex.study.cohort.record import CohortScan
+from sonolex.study.ours.alterations import altered, beside
 
 FOUND = 0.3  # the Dice from which an outline has found the labelled nodule
-FIRST_PASS = "outline from the first pass alone"
+FIRST_PASS, NO_THRESHOLD, BESIDE = "outline from the first pass alone", "no threshold", "beside another scan"
+MOST_ALTERED = 150  # of a left-out source's nodules
 # For a split's protocol, the names of its results from pixels alone and from the radiologist's box.
 FROM_PIXELS = {"five-fold": "automatic", "test": "test", "external": "external"}
 FROM_BOX = {"five-fold": "five-fold", "test": "test-manual"}
@@ -46,11 +46,19 @@ class LabelledScan(NamedTuple):
         cv2.fillPoly(drawn, [points], 1)
         return 2 * np.count_nonzero(drawn & mask) / (np.count_nonzero(drawn) + np.count_nonzero(mask))
 
+    def scan_row(self, assessment: Assessment, protocol: str, variant: str | None = None) -> Row:
+        """What is said of the whole scan, whose category is that of its most suspicious nodule."""
+        worst = max(assessment.nodules, key=lambda nodule: nodule.p_malignant or 0, default=None)
+        return {
+            **{"protocol": protocol, "variant": variant, "scan": self.record.name, "refused": not assessment.views},
+            **{"p_malignant": assessment.p_malignant, "nodules": len(assessment.nodules)},
+            "scan category": worst.category if worst else None,
+        }
+
     def row(self, assessment: Assessment, protocol: str, variant: str | None = None) -> Row:
         """The reference only picks which of the reported nodules, if any, is the labelled one."""
         nodules = assessment.nodules
-        row: Row = {"protocol": protocol, "variant": variant, "scan": self.record.name}
-        row |= {"p_malignant": assessment.p_malignant, "nodules": len(nodules), "refused": not assessment.views}
+        row = self.scan_row(assessment, protocol, variant)
         nodule = nodules[0] if nodules else None
         if self.record.boxes:
             overlaps = [self.overlap(reported.outline) for reported in nodules]
@@ -64,13 +72,6 @@ class LabelledScan(NamedTuple):
         return row
 
 
-def beside(scan: Scan, other: Scan) -> Scan:
-    """A split screen without a gap or a header, in which the scan keeps its own coordinates."""
-    height = len(scan.rgb)
-    width = round(other.rgb.shape[1] * height / len(other.rgb))
-    return from_array(np.hstack([scan.rgb, resize(other.rgb, width, height)]))
-
-
 @dataclass
 class ScanTest:
     """One held-out scan put to one split's model."""
@@ -82,10 +83,9 @@ class ScanTest:
     def __post_init__(self) -> None:
         scan = self.labelled.scan
         self.passes = self.model.first_passes(scan)
-        self.candidates = [
-            self.model.locator.candidates(view) for view in self.passes if self.model.gate.passes(scan, view)
-        ]
-        self.assessment = assess_candidates(self.model, self.candidates, len(self.passes) - len(self.candidates))
+        self.admitted = self.model.gate.admit(scan, self.passes)
+        self.candidates = [self.model.locator.candidates(view) for view in self.admitted.views]
+        self.assessment = assess_candidates(self.model, self.admitted, self.candidates)
 
     def _row(self, assessment: Assessment, variant: str | None = None) -> Row:
         return self.labelled.row(assessment, FROM_PIXELS[self.protocol], variant)
@@ -96,50 +96,46 @@ class ScanTest:
         return max(self.passes, key=lambda view: share_within(self.labelled.record.box, view.pane.box))
 
     def from_pixels(self) -> Row:
-        return self._row(self.assessment)
+        best = max((candidates[0].confidence for candidates in self.candidates), default=None)
+        return self._row(self.assessment) | {"confidence": best}
 
     def from_box(self) -> Row:
         return self.labelled.row(
             assess_box(self.model, self._view_of_nodule, self.labelled.record.box), FROM_BOX[self.protocol]
         )
 
-    def altered(self, neighbour: Scan) -> Iterator[Row]:
-        record, scan, _ = self.labelled
-        draw_calipers(marked := scan.rgb.copy(), record.box, np.random.default_rng(int(record.digest[:8], 16)))
-        yield self._row(assess(self.model, replace(scan, rgb=marked)), "calipers")
-        yield self._row(assess(self.model, beside(scan, neighbour)), "beside another scan")
+    def beside(self, neighbour: Scan) -> Row:
+        return self._row(assess(self.model, beside(self.labelled.scan, neighbour)), BESIDE)
+
+    def altered(self) -> Iterator[Row]:
+        for name, scan in altered(self.labelled.scan, self.labelled.record).items():
+            yield self.labelled.scan_row(assess(self.model, scan), FROM_PIXELS[self.protocol], name)
 
     def ablated(self, readouts: Mapping[str, Pipeline]) -> Iterator[Row]:
-        for name, model in readouts.items():
-            yield self._row(assess_candidates(model, self.candidates), name)
-        locator = self.model.locator
-        if locator.preprocessing.mirror:
-            unmirrored = replace(locator, preprocessing=replace(locator.preprocessing, mirror=False))
-            yield self._row(assess(replace(self.model, locator=unmirrored), self.labelled.scan), "no mirror image")
+        eager = replace(self.model, settings=replace(self.model.settings, threshold=0))
+        for name, model in {**readouts, NO_THRESHOLD: eager}.items():
+            yield self._row(assess_candidates(model, self.admitted, self.candidates), name)
         if self.labelled.mask is not None:
             view = self._view_of_nodule
             rough = view.regions()[: len(self.assessment.nodules)]
             dice = max((self.labelled.overlap(view.outline(region)) for region in rough), default=0)
-            yield {
-                "protocol": FROM_PIXELS[self.protocol],
-                "variant": FIRST_PASS,
-                "scan": self.labelled.record.name,
-                "dice": dice,
-            }
+            about = {"protocol": FROM_PIXELS[self.protocol], "variant": FIRST_PASS, "scan": self.labelled.record.name}
+            yield about | {"dice": dice}
 
 
 def held_out_rows(
     model: Pipeline, protocol: str, scans: list[CohortScan], *, ablations: Mapping[str, Pipeline]
 ) -> Iterator[Row]:
-    """Each scan's rows: from its pixels alone and, if its nodule is located, from that box and under each variant."""
+    """Each scan's rows: from its pixels alone, from the radiologist's box, and under each variant."""
+    to_alter = sorted(scan.digest for scan in scans if scan.boxes)[:MOST_ALTERED]
     for number, record in enumerate(scans):
         test = ScanTest(model, protocol, LabelledScan.read(record))
         yield test.from_pixels()
-        if not record.boxes:
-            continue
-        if protocol in FROM_BOX:
-            yield test.from_box()
-        if protocol == "test":
-            yield from test.altered(neighbour=read_scan(scans[number - 1].path))
         if ablations:
             yield from test.ablated(ablations)
+        if record.boxes and protocol in FROM_BOX:
+            yield test.from_box()
+        if record.boxes and protocol == "test":
+            yield test.beside(read_scan(scans[number - 1].path))
+        if ablations and protocol == "external" and record.digest in to_alter:
+            yield from test.altered()

@@ -22,7 +22,14 @@ from sonolex.study.report import tables
 from sonolex.study.run import Run
 
 PHANTOMS = "Phantoms: made from generated scans, not from patients. These figures only show that the code runs."
-NAMES = {"breast": "BrEaST", "busi": "BUSI", "busbra": "BUS-BRA", "dataset-b": "Dataset B", "busis": "BUSIS"}
+NAMES = {
+    "breast": "BrEaST",
+    "busi": "BUSI",
+    "uclm": "BUS-UCLM",
+    "busbra": "BUS-BRA",
+    "dataset-b": "Dataset B",
+    "busis": "BUSIS",
+}
 
 
 class Page:

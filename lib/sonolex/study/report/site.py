@@ -24,11 +24,12 @@ CREDITS = {
     "breast": "BrEaST: Pawłowska et al., Sci Data 2024, doi 10.1038/s41597-024-02984-z (CC BY 4.0).",
     "busi": "BUSI: Al-Dhabyani et al., Data in Brief 2020, doi 10.1016/j.dib.2019.104863. "
     "Its audit: Pawłowska, Karwat and Żołek, Data in Brief 2023, doi 10.1016/j.dib.2023.109247 (CC BY 4.0).",
+    "uclm": "BUS-UCLM: Vallez et al., Sci Data 12:242, 2025, Mendeley Data 7fvgj4jsp7 (CC BY 4.0).",
     "busbra": "BUS-BRA: Gómez-Flores et al., Med Phys 2024, doi 10.1002/mp.16812 (CC BY 4.0).",
     "dataset-b": "Dataset B (UDIAT), under its owners' licence agreement.",
     "busis": "BUSIS, under its owners' licence agreement.",
 }
-OPEN_SOURCES = ("breast", "busi", "busbra")  # their file names are public already
+OPEN_SOURCES = ("breast", "busi", "uclm", "busbra")  # their file names are public already
 PHANTOM_SOURCES = ("phantom-a", "phantom-b")
 
 
