@@ -9,10 +9,12 @@ import numpy as np
 from sonolex.model.encoder import load_encoder, mask_size
 from sonolex.model.measures import Features, largest_part, likely, measure, solid
 from sonolex.model.runtime import GRAPHS, Graph, Weights, part
+from sonolex.scans.calipers import measured_box, without_calipers
 from sonolex.scans.framing import Window, resize, working_copy
 from sonolex.scans.geometry import Box, Pane, box_of
 
 MOST_CANDIDATES = 4
+SURE = 0.7  # no threshold lies above this confidence
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Preprocessing:
     scan_size: int
     zoom_size: int
     mirror: bool  # whether each pass is averaged with that of the mirror image
+    calipers: bool = False  # whether they are painted out, and only say where to look
 
 
 @dataclass
@@ -42,6 +45,7 @@ class FirstPass:
     grey: np.ndarray  # its working copy
     tokens: np.ndarray
     chances: np.ndarray  # of a nodule, for each pixel of the working copy
+    measured: np.ndarray | None  # the box that calipers span, in the file's pixels
 
     @property
     def scale(self) -> np.ndarray:
@@ -59,6 +63,11 @@ class FirstPass:
         areas = stats[1:, cv2.CC_STAT_AREA]
         most = MOST_CANDIDATES if self.chances.max() > 0.5 else 1
         return [labels == i + 1 for i in np.argsort(-areas, kind="stable")[:most] if areas[i] >= 0.05 * areas.max()]
+
+
+def _is_sure_of(box: np.ndarray, candidate: Candidate) -> bool:
+    centre = ((box[:2] + box[2:]) / 2).tolist()
+    return candidate.confidence >= SURE and cv2.pointPolygonTest(candidate.outline, centre, False) >= 0
 
 
 @dataclass
@@ -96,9 +105,13 @@ class Locator:
         return cls(finder, outliner, preprocessing)
 
     def first_pass(self, grey: np.ndarray, pane: Pane) -> FirstPass:
+        measured = None
+        if self.preprocessing.calipers:
+            grey, crosses = without_calipers(grey, pane.box)
+            measured = measured_box(crosses)
         working, size = working_copy(grey, pane), self.preprocessing.scan_size
         tokens, chances = self.finder(resize(working, size, size), self.preprocessing.mirror)
-        return FirstPass(pane, working, tokens, resize(chances, *working.shape[::-1]))
+        return FirstPass(pane, working, tokens, resize(chances, *working.shape[::-1]), measured)
 
     def _zoom(self, view: FirstPass, box: Box, first: np.ndarray, confine: bool = False) -> Candidate:
         """Outline and measure what `first`, a map of chances over the working copy, points at."""
@@ -125,6 +138,8 @@ class Locator:
         regions, kept = view.regions(), list[Candidate]()
         anywhere = np.logical_or.reduce(regions)
         found = [self._zoom(view, box_of(region), view.chances * (region | ~anywhere)) for region in regions]
+        if view.measured is not None and not any(_is_sure_of(view.measured, candidate) for candidate in found):
+            found.append(self.in_box(view, view.measured))
         for candidate in sorted(found, key=lambda candidate: -candidate.confidence):
             centre = candidate.outline.mean(0).tolist()
             if all(cv2.pointPolygonTest(other.outline, centre, False) < 0 for other in kept):

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from sonolex.scans.calipers import SOLID, find_crosses
 from sonolex.scans.geometry import inside
 from sonolex.scans.panes import tissue_area
 
@@ -21,21 +22,6 @@ def coloured(rgb: np.ndarray) -> np.ndarray:
         tint = (counts >= counts[:, -1:] / 2).argmax(1).repeat(16).astype(np.uint8)
         deviation = cv2.max(deviation, cv2.absdiff(channel, cv2.LUT(luma, tint)))
     return deviation > 14
-
-
-def _crosses(grey: np.ndarray) -> int:
-    """The number of + and × marks: four evenly bright arms with darker pixels between all of them."""
-    found = np.zeros_like(grey)
-    for reach in (4, 6):
-        y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1]
-        upright, diagonal = (x == 0) | (y == 0), abs(x) == abs(y)
-        for arms, between in ((upright, diagonal), (diagonal, upright)):
-            dimmest = cv2.erode(grey, arms.astype(np.uint8), borderValue=0)
-            gaps = between & (np.maximum(abs(x), abs(y)) == reach - 1)
-            contrast = cv2.subtract(dimmest, cv2.dilate(grey, gaps.astype(np.uint8)))
-            uneven = cv2.subtract(cv2.dilate(grey, arms.astype(np.uint8)), dimmest)  # as speckle is, and ink is not
-            found |= (contrast > 25) & (dimmest > 150) & (uneven < contrast // 2)
-    return cv2.connectedComponents(cv2.dilate(found, np.ones((5, 5), np.uint8)))[0] - 1
 
 
 def _drawn_region(grey: np.ndarray) -> bool:
@@ -67,5 +53,5 @@ def find_overlays(rgb: np.ndarray) -> list[str]:
     colour = coloured(np.ascontiguousarray(inside(rgb, area)))
     tissue = ~_emblems(colour)
     grey = inside(grey, area) * tissue
-    found = ((colour & tissue).sum() >= LEAST_COLOUR, _crosses(grey) >= 1, _drawn_region(grey))
+    found = ((colour & tissue).sum() >= LEAST_COLOUR, len(find_crosses(grey, SOLID)), _drawn_region(grey))
     return [kind for kind, present in zip(KINDS, found, strict=True) if present]

@@ -12,7 +12,7 @@ import pandas as pd
 from sonolex.lexicon import LEXICON
 from sonolex.model.bundle import WEIGHTS, TrainedOn, read_arrays, save_bundle
 from sonolex.model.encoder import encoder_file
-from sonolex.model.locator import Locator, Preprocessing
+from sonolex.model.locator import SURE, Locator, Preprocessing
 from sonolex.model.pipeline import EncoderName, Pipeline, SonolexSettings
 from sonolex.model.readout import Readout
 from sonolex.model.risk import RiskModel
@@ -23,7 +23,7 @@ from sonolex.study.ours.readout import ReadoutInputs, with_outputs
 from sonolex.study.ours.risk import fit_risk
 from sonolex.study.ours.testing import FOUND, LabelledScan
 
-THRESHOLDS = 0.5, 0.7
+THRESHOLDS = 0.5, SURE
 FULL = "the full model"
 READOUTS = {
     FULL: ReadoutInputs(),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from sonolex.scans.calipers import without_calipers
 from sonolex.scans.framing import Window, working_copy
 from sonolex.scans.geometry import box_of, inside, pane_around
 from sonolex.scans.masks import read_findings
@@ -39,7 +40,7 @@ def scan_views(record: CohortScan, numbers: Iterable[int], seed: int) -> Iterato
     """Of the pane that holds the nodule. Every second view is mirrored."""
     scan, marked = read_scan(record.path), _labels(record)
     pane = pane_around(box_of(marked == NODULE), find_panes(scan))
-    plain = working_copy(scan.grey, pane)
+    plain = working_copy(without_calipers(scan.grey, pane.box)[0], pane)
     outlined = cv2.resize(inside(marked, pane.box), plain.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     for number in numbers:
         rng = np.random.default_rng([seed, number, int(record.digest[:12], 16)])
