@@ -145,7 +145,7 @@ def test_a_headers_body_part_is_heeded_and_can_be_overridden(tmp_path, described
 
 def test_a_scan_that_looks_like_another_organ_is_refused_unless_its_header_says_breast(tmp_path):
     model = Pipeline.load(read_bundle(SHIPPED), encoder_file())
-    model.gate.breast = np.r_[np.zeros(len(model.gate.weights) - 1), -1]
+    model.gate.breast = np.c_[np.zeros((2, len(model.gate.weights) - 1)), [1, -1]]
     assert model.views(from_array(GREY)) == ([], 1, Doubt.NOT_BREAST)
     write_dicom(tmp_path / "a.dcm", GREY, BodyPartExamined="BREAST")
     assert model.views(read_scan(tmp_path / "a.dcm")).views

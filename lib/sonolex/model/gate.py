@@ -40,7 +40,9 @@ def _shows_anything(view: FirstPass) -> bool:
 @dataclass
 class Gate:
     weights: np.ndarray  # on a picture's mean token, followed by the bias; the sum is positive for a B-mode scan
-    breast: np.ndarray | None = None  # the same for a scan of a breast, if there were other organs to learn from
+    breast: np.ndarray | None = (
+        None  # a row of the same for each other organ that it learnt; all are positive for a breast
+    )
 
     def _is_b_mode(self, scan: Scan, view: FirstPass) -> bool:
         tissue = inside(scan.rgb, view.pane.box)
@@ -52,7 +54,8 @@ class Gate:
         """A header's word counts before the pixels. All views of a screen show one organ."""
         if scan.organ:
             return scan.organ == "breast"
-        return self.breast is None or sum(_log_odds(self.breast, view) for view in views) > 0
+        probes = () if self.breast is None else self.breast
+        return all(sum(_log_odds(probe, view) for view in views) > 0 for probe in probes)
 
     def admit(self, scan: Scan, passes: Sequence[FirstPass], anyway: bool = False) -> Admitted:
         readable = list(filter(_shows_anything, passes))

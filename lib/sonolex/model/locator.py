@@ -23,6 +23,7 @@ class Preprocessing:
     zoom_size: int
     mirror: bool  # whether each pass is averaged with that of the mirror image
     calipers: bool = False  # whether they are painted out, and only say where to look
+    centred: bool = False  # whether the finder reads each token less the scan's mean, which is much the scanner's
 
 
 @dataclass
@@ -76,17 +77,19 @@ class Segmenter:
 
     encoder: Graph
     head: Graph
+    centred: bool = False
 
     @classmethod
-    def load(cls, name: str, weights: Weights, encoder: Path) -> "Segmenter":
+    def load(cls, name: str, weights: Weights, encoder: Path, centred: bool = False) -> "Segmenter":
         head = Graph(GRAPHS / "mask-head.onnx", part(weights, name), f"the {name}")
-        return cls(load_encoder(encoder, part(weights, f"{name}-adapters")), head)
+        return cls(load_encoder(encoder, part(weights, f"{name}-adapters")), head, centred)
 
     def __call__(self, picture: np.ndarray, mirror: bool) -> tuple[np.ndarray, np.ndarray]:
         """A square picture's tokens, and each pixel's chance of lying in a nodule."""
         pictures, side = np.stack([picture, picture[:, ::-1]] if mirror else [picture]), mask_size(len(picture))
         tokens = self.encoder(pictures)
-        chances = self.head(tokens, np.stack([resize(shown, side, side) for shown in pictures]))
+        read = (tokens - tokens.mean((1, 2), keepdims=True)).round().clip(-127, 127) if self.centred else tokens
+        chances = self.head(read.astype(np.int8), np.stack([resize(shown, side, side) for shown in pictures]))
         if mirror:
             return (tokens[0].astype(np.float32) + tokens[1, :, ::-1]) / 2, (chances[0] + chances[1, :, ::-1]) / 2
         return tokens[0].astype(np.float32), chances[0]
@@ -101,8 +104,8 @@ class Locator:
     @classmethod
     def load(cls, weights: Weights, preprocessing: Preprocessing, encoder: Path) -> "Locator":
         """From the weights of both passes, and the pretrained encoder's file."""
-        finder, outliner = (Segmenter.load(name, weights, encoder) for name in ("finder", "outliner"))
-        return cls(finder, outliner, preprocessing)
+        finder = Segmenter.load("finder", weights, encoder, preprocessing.centred)
+        return cls(finder, Segmenter.load("outliner", weights, encoder), preprocessing)
 
     def first_pass(self, grey: np.ndarray, pane: Pane) -> FirstPass:
         measured = None

@@ -55,3 +55,17 @@ def draw_doppler(rgb: np.ndarray, box: Box, rng: np.random.Generator) -> None:
         flow = ((230, 40, 20), (250, 170, 30), (30, 90, 240))[rng.integers(3)]
         centre, axes = rng.uniform(low, high).astype(int).tolist(), rng.integers(3, (14, 7)).tolist()
         cv2.ellipse(rgb, centre, axes, rng.uniform(0, 180), 0, 360, flow, -1)
+
+
+def draw_rulers(grey: np.ndarray, rng: np.random.Generator) -> None:
+    """Ticks along the top and one side, a depth beside some, and a letter for the probe's side."""
+    (height, width), shade, length = grey.shape, int(rng.integers(170, 256)), int(rng.integers(2, 7))
+    step, side = rng.uniform(0.06, 0.22) * height, int(rng.choice([0, width - length]))
+    font = cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.4, 0.7), shade, int(rng.integers(1, 3))
+    for number, depth in enumerate(np.arange(step / 4, height, step).astype(int).tolist()):
+        grey[depth : depth + 3, side : side + length] = shade
+        if number % 4 == 0:
+            cv2.putText(grey, str(number), (abs(side - 14), depth + 6), *font)
+    for across in np.arange(0, width * rng.integers(2), step).astype(int):
+        grey[:length, across : across + 3] = shade
+    cv2.putText(grey, str(rng.choice(list("GMPST"))), (int(rng.choice([0.05, 0.9]) * width), height // 12), *font)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sonolex.scans.framing import resize
 from sonolex.scans.geometry import Box, box_of
-from sonolex.study.cohort.marks import any_caliper_style, draw_calipers, draw_doppler, draw_text
+from sonolex.study.cohort.marks import any_caliper_style, draw_calipers, draw_doppler, draw_rulers, draw_text
 
 Generator = np.random.Generator
 NODULE = 2
@@ -108,6 +108,21 @@ def _another_scanner(grey: np.ndarray, labels: np.ndarray, rng: Generator) -> np
     return (echo * 255).clip(0, 255).astype(np.uint8)
 
 
+def _another_screen(grey: np.ndarray, labels: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A fan's outline and rulers, which would otherwise tell one source, or one organ, from another."""
+    height, width = grey.shape
+    if rng.random() < 0.25:
+        top = rng.uniform(0.35, 0.8)  # its width, as a share of the picture's
+        apex = 0.85 * height * top / (1 - top)  # above the picture
+        down, across = np.arange(height)[:, None] + apex, np.arange(width) - width / 2
+        fan = (abs(across) <= down / apex * top * width / 2) & (np.hypot(down, across) <= apex + height)
+        if np.count_nonzero(labels * fan) >= 0.8 * np.count_nonzero(labels):
+            grey, labels = grey * fan, labels * fan
+    if rng.random() < 0.25:
+        draw_rulers(grey := grey.copy(), rng)
+    return grey, labels
+
+
 def _mark(grey: np.ndarray, labels: np.ndarray, rng: Generator) -> np.ndarray:
     """Marks say nothing of the diagnosis. Calipers are rarer on normal scans, for they may guide the finder."""
     rgb, box = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), target(grey, labels, rng)
@@ -126,7 +141,7 @@ def augment(grey: np.ndarray, labels: np.ndarray, rng: Generator, *, harsh: bool
     kept = _trim(labels, rng, harsh)
     if harsh:
         grey, labels = _turn(*_rescale(grey[kept], labels[kept], rng), rng.uniform(-9, 9))
-        grey = _another_scanner(grey, labels, rng)
+        grey, labels = _another_screen(_another_scanner(grey, labels, rng), labels, rng.spawn(1)[0])
     else:
         grey, labels = _turn(grey[kept], labels[kept], rng.uniform(-6, 6))
         grey = _another_gain(grey, rng)

@@ -23,7 +23,8 @@ from sonolex.study.ours.views import MILD, PLAIN, scan_views
 
 DECOYS, PHANTOMS = 175, 20
 MARGIN = 1.0  # in log odds: real scans lie far on their side, and unfamiliar pictures near the middle
-VIEWS = [0, PLAIN, MILD, MILD + 2]  # altered ones too, or the checks would learn the scanners
+ORGAN_MARGIN = -2.5  # here the doubt goes to the picture, for it may be a breast on an unfamiliar scanner
+VIEWS = [0, PLAIN, *range(MILD, MILD + 4)]  # altered ones too, or the checks would learn the scanners
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,12 @@ def fit_gate(refusable: Refusable, scans: Sequence[CohortScan], finder: Learner)
         shown = [read(scan, "finder", number).shown for scan in scans[start : start + 16] for number in numbers]
         means.append(finder.mean_tokens(np.stack(shown)))
     breast = np.concatenate(means)
-    return Gate(
-        _probe(breast, refusable.mean_tokens(finder, "decoys"), MARGIN),
-        _probe(breast, refusable.mean_tokens(finder, "organs"), 0) if refusable.organs else None,
+    b_mode = _probe(breast, refusable.mean_tokens(finder, "decoys"), MARGIN)
+    if not refusable.organs:
+        return Gate(b_mode)
+    # One probe for all organs would learn what most of them share, which is the outline of a fan.
+    others, organ = (
+        refusable.mean_tokens(finder, "organs"),
+        np.repeat([s.source for s in refusable.organs], len(numbers)),
     )
+    return Gate(b_mode, np.stack([_probe(breast, others[organ == name], ORGAN_MARGIN) for name in np.unique(organ)]))

@@ -33,17 +33,17 @@ def locatable(cohort: pd.DataFrame) -> pd.DataFrame:
 
 
 def _paste(shown: Tensor, small: Tensor, masks: Tensor, share: float) -> tuple[Tensor, Tensor, Tensor]:
-    """Give some of a batch's normal scans the nodule of the scan before them, with a soft collar of its tissue."""
+    """Give some of a batch's normal scans the nodule of the scan before them, with a collar of its tissue."""
     chosen = ((masks.amax((1, 2)) == 0) & (torch.rand(len(masks), device=masks.device) < share))[:, None, None]
     given = masks.roll(1, 0) * chosen
-    weight = F.avg_pool2d(F.max_pool2d(given[:, None], 5, 1, 2), 5, 1, 2)
-    level = small.float().mean((1, 2), keepdim=True).clamp(min=1)
-    gain = (level / level.roll(1, 0)).clamp(0.6, 1.6)
-    shown, small = (
-        p.float().lerp(p.roll(1, 0) * gain, F.interpolate(weight, p.shape[1:], mode="bilinear")[:, 0]).clamp(0, 255)
-        for p in (shown, small)
-    )
-    return shown, small, masks + given
+    weight = F.avg_pool2d(F.max_pool2d(given[:, None], 9, 1, 4), 3, 1, 1)
+
+    def mixed(batch: Tensor) -> Tensor:
+        """Pictures or tokens."""
+        new = F.interpolate(weight, batch.shape[1:3], mode="bilinear")[:, 0]
+        return batch.float().lerp(batch.float().roll(1, 0), new if batch.ndim == 3 else new[..., None].round())
+
+    return mixed(shown), mixed(small), masks + given
 
 
 def _train(
@@ -64,9 +64,9 @@ def _train(
 
     positions = torch.arange(len(scans)).split([len(train), len(validation)])
     samples = batches(torch.randperm(len(train))[:SAMPLES], False)[0][0] if settings.teacher else None
-    learner = Learner(settings, samples).to(device())
+    learner = Learner(part, settings, samples).to(device())
     fit(learner, batches, positions[0], positions[1], settings).to_csv(folder / "history.csv", index=False)
-    learner.save(part, folder)
+    learner.save(folder)
 
 
 def _learnt_from(scans: pd.DataFrame, part: Part) -> list[CohortScan]:

@@ -69,9 +69,10 @@ def _regions(tokens: Tensor, masks: Tensor) -> Tensor:
 class Learner(nn.Module):
     """`samples` are some training pictures, if there is a teacher."""
 
-    def __init__(self, settings: Pass, samples: Tensor | None = None) -> None:
+    def __init__(self, part: str, settings: Pass, samples: Tensor | None = None) -> None:
         super().__init__()
-        self.settings, self.head = settings, MaskHead().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.part, self.settings = part, settings
+        self.head = MaskHead().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.encoder = Adapters() if settings.tuned else nn.ParameterDict()
         self.imitation = None if samples is None else Imitation(samples)
         self.diagnosis = nn.Sequential(nn.Dropout(0.2), nn.Linear(3 * TOKEN, 1))
@@ -84,9 +85,12 @@ class Learner(nn.Module):
         weights = adapted(dict(encoder.named_parameters()), dict(self.encoder))
         return torch.func.functional_call(encoder, weights, (shown,), {"rounded": False})
 
+    def _logits(self, tokens: Tensor, small: Tensor) -> Tensor:
+        return self.head(tokens - tokens.mean((1, 2), keepdim=True) if self.part == "finder" else tokens, small)
+
     def forward(self, shown: Tensor, small: Tensor, unmarked: Tensor) -> Tensors:
         tokens = self.tokens(shown)
-        outputs = {"tokens": tokens, "logits": self.head(tokens, small)}
+        outputs = {"tokens": tokens, "logits": self._logits(tokens, small)}
         return outputs | ({"imitation": self.imitation(tokens, unmarked)} if self.imitation else {})
 
     def loss(self, outputs: Tensors, targets: Tensors) -> Tensor:
@@ -96,14 +100,14 @@ class Learner(nn.Module):
             total = total + self.settings.pathology * binary_cross_entropy(log_odds, 0.05 + 0.9 * targets["malignant"])
         return total
 
-    def save(self, part: str, folder: Path) -> None:
+    def save(self, folder: Path) -> None:
         """What a bundle needs, under its names."""
-        adapters = {f"{part}-adapters.{name}": matrix.detach().half() for name, matrix in self.encoder.items()}
-        save_weights(self.head.state_dict(prefix=f"{part}.") | adapters, folder / WEIGHTS)
+        adapters = {f"{self.part}-adapters.{name}": matrix.detach().half() for name, matrix in self.encoder.items()}
+        save_weights(self.head.state_dict(prefix=f"{self.part}.") | adapters, folder / WEIGHTS)
 
     @classmethod
     def trained(cls, part: str, settings: Pass, folder: Path) -> "Learner":
-        learner, weights = cls(settings), read_arrays(folder / WEIGHTS)
+        learner, weights = cls(part, settings), read_arrays(folder / WEIGHTS)
         load_strictly(learner.head, as_tensors(weights), folder, prefix=f"{part}.")
         load_strictly(learner.encoder, as_tensors(part_of(weights, f"{part}-adapters")), folder)
         return learner.to(device()).eval()
@@ -119,5 +123,5 @@ class Learner(nn.Module):
         """The tokens and the chances, as the model will give them in use."""
         with autocast():
             tokens = self.tokens(torch.tensor(shown, device=device())).round()
-            logits = self.head(tokens, torch.tensor(small, device=device()))
+            logits = self._logits(tokens, torch.tensor(small, device=device()))
         return tokens.char().cpu().numpy(), logits.sigmoid().cpu().numpy()

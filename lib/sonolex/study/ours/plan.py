@@ -78,7 +78,9 @@ class Plan:
     def describer_job(self, split: Split, heads: dict[Part, Job], scores: Job) -> Job:
         run, scans, roles = self.run, self._scans(split), split.roles.dropna()
         assembly = Assembly(
-            Preprocessing(self.settings.scan_size, self.settings.zoom_size, self.settings.mirror, calipers=True),
+            Preprocessing(
+                self.settings.scan_size, self.settings.zoom_size, self.settings.mirror, calipers=True, centred=True
+            ),
             scans,
             validation=scans.index[scans.index.isin(split.scans("validation"))],
             heads=[job.folder for job in heads.values()],
