@@ -66,12 +66,12 @@ birads_net:
   epochs: 300  # ours: a ceiling for early stopping
   dropout: 0.3  # ours
 
-# Our model. Both of its passes fine-tune the encoder, through low-rank adapters.
+# Our model. An `encoder_learning_rate` would fine-tune that pass's encoder, through low-rank adapters.
 sonolex:
   scan_size: 280
   zoom_size: 224
-  views: 32
+  views: 10
   mirror: false
   repeats: 2
-  finder: {epochs: 20, batch: 32, learning_rate: 2e-3, encoder_learning_rate: 1e-3, weight_decay: 0.05, pasted: 0.5}
-  outliner: {epochs: 20, batch: 32, learning_rate: 2e-3, encoder_learning_rate: 1e-3, weight_decay: 0.05, teacher: 3, pathology: 0.5}
+  finder: {epochs: 14, batch: 16, learning_rate: 3e-3, weight_decay: 0.05, pasted: 0.5}
+  outliner: {epochs: 12, batch: 16, learning_rate: 3e-3, weight_decay: 0.05}

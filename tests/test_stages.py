@@ -62,7 +62,6 @@ PROFILE = {
 }
 LEARNING = HEAD | {"encoder_learning_rate": 1e-3}
 TUNED = {"scan_size": 56, "zoom_size": 56, "finder": LEARNING, "outliner": LEARNING}
-AS_SHIPPED = {}
 MODELS = {
     "attention": ATTENTION,
     "plain": BASELINES["mobilenet"],
@@ -194,7 +193,7 @@ def heads(run):
 
 def around_the_shipped_networks(run):
     """For barely trained ones draw outlines that rounding decides."""
-    split, planned = run.splits("test")[0], plan(run, **AS_SHIPPED)
+    split, planned = run.splits("test")[0], plan(run)
     shipped = {part: replace(job, folder=SHIPPED) for part, job in planned.jobs(split).heads.items()}
     run_jobs(run, [scored := planned.scores_job(split, shipped)])
     return scored, planned.describer_job(split, shipped, scored)

@@ -150,7 +150,7 @@ def test_a_fine_tuned_bundle_answers_as_its_networks_did_in_training(tmp_path, p
     locator = Pipeline.load(read_bundle(jobs.describer.folder / "bundle"), encoder_file()).locator
     for part, job in jobs.heads.items():
         seen = plan.views.read(run.scan("phantom-a/001.png"), part, slice(1))
-        tokens, chances = Learner.trained(part, plan.views.schedule(part), job.folder).segment(seen.shown, seen.small)
+        tokens, chances = Learner.trained(part, True, job.folder).segment(seen.shown, seen.small)
         served = getattr(locator, part)(seen.shown[0], mirror=False)
         assert abs(served[0] - tokens).mean() < 0.5 < abs(served[0] - frozen_tokens(seen.shown)).mean()
         np.testing.assert_allclose(served[1], chances[0], atol=0.05)

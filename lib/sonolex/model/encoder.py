@@ -44,16 +44,12 @@ def encoder_file(folder: str | Path | None = None) -> Path:
     return file
 
 
-def used_weights(file: Path) -> Weights:
-    with safe_open(file, "numpy") as stored:
-        return {name: stored.get_tensor(name) for name in stored.keys() if name.startswith(_PARTS)}  # noqa: SIM118
-
-
 def encoder_weights(file: Path) -> Weights:
-    """The hub's client checks its own downloads, and any other file is checked here."""
+    """Of the blocks that are used. The hub's client checks its own downloads, and any other file is checked here."""
     if file != cached_file(REPOSITORY, REVISION) and file_digest(file) != SHA256:
         raise InputError(f"{file} is damaged, or is not the encoder that the model was trained with. {_HOW_TO_GET}")
-    return used_weights(file)
+    with safe_open(file, "numpy") as stored:
+        return {name: stored.get_tensor(name) for name in stored.keys() if name.startswith(_PARTS)}  # noqa: SIM118
 
 
 def adapted(weights: Mapping[str, Array], adapters: Mapping[str, Array]) -> dict[str, Array]:

@@ -13,9 +13,10 @@ class RiskModel:
 
     base: float
     weights: dict[str, dict[str, float]]  # by descriptor and value
-    # The calibrated log-odds of a nodule as the model describes it, from its two readings. Cysts are all but never
-    # cancers, which a reading of the pixels that is linear cannot show.
+    # The calibrated log-odds of a nodule as the model describes it, from its printed values, their chances, and the
+    # pixels. Cysts are all but never cancers, which a reading of the pixels that is linear cannot show.
     from_descriptors: float = 1.0
+    from_chances: float = 0.0
     from_pixels: float = 0.0
     simple_cyst: float = 0.0
     offset: float = 0.0
@@ -42,8 +43,11 @@ class RiskModel:
     def rest(self, reading: Reading, lexicon: Lexicon) -> float:
         """What the pixels add to the descriptors that the model gave them."""
         printed = without_round_orientation(reading.values)
-        calibrated = self.from_descriptors * self.expected(reading) + self.from_pixels * (reading.log_odds or 0)
-        return calibrated + self.offset + self.simple_cyst * lexicon.is_simple_cyst(printed) - self.described(printed)
+        described, cyst = self.described(printed), lexicon.is_simple_cyst(printed)
+        calibrated = self.from_descriptors * described + self.from_chances * self.expected(reading)
+        return (
+            calibrated + self.from_pixels * (reading.log_odds or 0) + self.simple_cyst * cyst + self.offset - described
+        )
 
 
 def band(probability: float) -> str:

@@ -84,21 +84,13 @@ class Recipe(Schedule):
 
 
 class Pass(Schedule):
-    """How the finder or the outliner learns. The last three need an encoder that learns too."""
+    """How our finder or outliner learns."""
 
-    teacher: Rate = 0  # the weight of matching a larger encoder's tokens for the same view without its marks
-    pathology: Rate = 0
-    pasted: Rate = 0
+    pasted: Annotated[float, Field(ge=0, le=1)] = 0  # the share of normal scans that get another scan's nodule
 
     @property
     def tuned(self) -> bool:
         return self.encoder_learning_rate > 0
-
-    @model_validator(mode="after")
-    def _teaching_needs_tuning(self) -> "Pass":
-        if self.teacher and not self.tuned:
-            raise ValueError("a teacher needs an encoder_learning_rate")
-        return self
 
 
 class Sonolex(Settings):

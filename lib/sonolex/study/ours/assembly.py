@@ -22,6 +22,7 @@ from sonolex.study.cohort.table import scan_records, unfound_probability
 from sonolex.study.ours.readout import ReadoutInputs, with_outputs
 from sonolex.study.ours.risk import fit_risk
 from sonolex.study.ours.testing import FOUND, LabelledScan
+from sonolex.study.ours.views import MILD
 
 THRESHOLDS = 0.5, SURE
 FULL = "the full model"
@@ -32,6 +33,8 @@ READOUTS = {
     "no tokens from the whole scan": ReadoutInputs(scan=False),
     "no geometry or echo measures": ReadoutInputs(measures=False),
     "no augmented views in the readout": ReadoutInputs(views=1),
+    "no harsh views in the readout": ReadoutInputs(views=MILD),
+    "no steadying of the readout": ReadoutInputs(steadying=1),
 }
 
 

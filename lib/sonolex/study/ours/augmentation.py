@@ -1,7 +1,5 @@
 """How a scan might have looked on another day or another scanner. `labels` is 2 in the nodule and 1 in others."""
 
-from typing import NamedTuple
-
 import cv2
 import numpy as np
 
@@ -11,12 +9,6 @@ from sonolex.study.cohort.marks import any_caliper_style, draw_calipers, draw_do
 
 Generator = np.random.Generator
 NODULE = 2
-
-
-class Altered(NamedTuple):
-    grey: np.ndarray
-    unmarked: np.ndarray  # the same before marks and compression
-    labels: np.ndarray
 
 
 def target(grey: np.ndarray, labels: np.ndarray, rng: Generator) -> Box:
@@ -136,8 +128,8 @@ def _mark(grey: np.ndarray, labels: np.ndarray, rng: Generator) -> np.ndarray:
     return compressed(marked, int(rng.integers(40, 90))) if rng.random() < 0.3 else marked
 
 
-def augment(grey: np.ndarray, labels: np.ndarray, rng: Generator, *, harsh: bool) -> Altered:
-    """A mild change keeps the descriptors true. A harsh one keeps only the outline and the diagnosis."""
+def augment(grey: np.ndarray, labels: np.ndarray, rng: Generator, *, harsh: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A mild change is another look with the same scanner, and a harsh one with another."""
     kept = _trim(labels, rng, harsh)
     if harsh:
         grey, labels = _turn(*_rescale(grey[kept], labels[kept], rng), rng.uniform(-9, 9))
@@ -149,4 +141,4 @@ def augment(grey: np.ndarray, labels: np.ndarray, rng: Generator, *, harsh: bool
         height, width = grey.shape
         pads = (rng.uniform(0, 0.2, 4) * (height / 3, 2 * height, width, width)).astype(int).reshape(2, 2)
         grey, labels = np.pad(grey, pads), np.pad(labels, pads)
-    return Altered(_mark(grey, labels, rng), grey, labels)
+    return _mark(grey, labels, rng), labels

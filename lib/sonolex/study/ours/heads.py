@@ -19,11 +19,9 @@ from sonolex.study.hardware import device, on_device
 from sonolex.study.jobs import Job
 from sonolex.study.loop import fit
 from sonolex.study.ours.learner import Learner
-from sonolex.study.ours.networks import TEACHER_REVISION
 from sonolex.study.ours.view_cache import Part, ViewCache
 from sonolex.study.run import Run
 
-SAMPLES = 64  # pictures from which a teacher's tokens are first predicted
 NORMAL_ZOOMS = 3  # the outliner sees one normal scan in so many, for it is only asked where the finder saw something
 
 
@@ -51,20 +49,18 @@ def _train(
 ) -> None:
     torch.manual_seed(seed)
     scans, settings = [*train, *validation], views.schedule(part)
-    malignant = torch.tensor([np.nan if s.malignant is None else float(s.malignant) for s in scans], device=device())
 
     def batches(index: Tensor, training: bool) -> Any:
         numbers = torch.randint(views.settings.views if training else 1, index.shape).tolist()
         read = [views.read(scans[i], part, number) for i, number in zip(index.tolist(), numbers, strict=True)]
-        shown, small, unmarked, masks = (on_device(torch.from_numpy(np.stack(a))) for a in zip(*read, strict=True))
+        shown, small, masks = (on_device(torch.from_numpy(np.stack(a))) for a in zip(*read, strict=True))
         masks = masks / 255
         if training and settings.pasted:
             shown, small, masks = _paste(shown, small, masks, settings.pasted)
-        return (shown, small, unmarked), {"mask": masks, "malignant": malignant[on_device(index)]}
+        return (shown, small), masks
 
     positions = torch.arange(len(scans)).split([len(train), len(validation)])
-    samples = batches(torch.randperm(len(train))[:SAMPLES], False)[0][0] if settings.teacher else None
-    learner = Learner(part, settings, samples).to(device())
+    learner = Learner(part, settings.tuned).to(device())
     fit(learner, batches, positions[0], positions[1], settings).to_csv(folder / "history.csv", index=False)
     learner.save(folder)
 
@@ -75,10 +71,10 @@ def _learnt_from(scans: pd.DataFrame, part: Part) -> list[CohortScan]:
     return kept or records
 
 
-def heads_job(run: Run, views: ViewCache, split: Split, part: Part, variant: str = "") -> Job:
+def heads_job(run: Run, views: ViewCache, split: Split, part: Part) -> Job:
     train, validation = (_learnt_from(run.cohort.loc[split.scans(role)], part) for role in ("train", "validation"))
     seed, settings = seed_from(views.seed, split.name), views.schedule(part)
-    key = [views.store.folder.name, settings.model_dump(), seed, bool(settings.teacher) and TEACHER_REVISION]
-    key += [[(entry_name(scan), scan.malignant) for scan in scans] for scans in (train, validation)]
+    key = [views.store.folder.name, settings.model_dump(), seed]
+    key += [list(map(entry_name, scans)) for scans in (train, validation)]
     work = partial(_train, views, part, train, validation, seed)
-    return Job.keyed(run, f"sonolex-{part} {split.name} {variant}".strip(), stage="heads", key=key, work=work)
+    return Job.keyed(run, f"sonolex-{part} {split.name}", stage="heads", key=key, work=work)

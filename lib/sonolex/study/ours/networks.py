@@ -8,22 +8,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sonolex.model.encoder import BLOCKS, REPOSITORY, UPSCALE, encoder_file, encoder_weights, used_weights
-from sonolex.model.hub import hub_file
+from sonolex.model.encoder import BLOCKS, REPOSITORY, UPSCALE, encoder_file, encoder_weights
 from sonolex.study.hardware import device, fast_dtype
 from sonolex.study.networks.weights import as_tensors, load_strictly, normalise
 
-TEACHER, TEACHER_REVISION = "timm/vit_base_patch14_dinov2.lvd142m", "4685c99dabffe5affac90bd99dbffd25801ae58d"
-WIDTH, TEACHER_WIDTH = 384, 768
+WIDTH = 384
 STEP = 1 / 12  # tokens are normalised and held as int8 in these steps, a quarter of the memory
 
 
 class TokenEncoder(nn.Module):
-    """The first blocks of DINOv2, from square 8-bit pictures of any size to their tokens."""
+    """The first blocks of DINOv2-S, from square 8-bit pictures of any size to their tokens."""
 
-    def __init__(self, repository: str = REPOSITORY) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        vit = timm.create_model(repository.removeprefix("timm/"), weight_init="skip")
+        vit = timm.create_model(REPOSITORY.removeprefix("timm/"), weight_init="skip")
         self.mean, self.std, self.learnt_grid = (
             vit.pretrained_cfg["mean"],
             vit.pretrained_cfg["std"],
@@ -41,16 +39,15 @@ class TokenEncoder(nn.Module):
         for number, block in enumerate(self.blocks, start=1):
             x = block(x)
             if number in BLOCKS:
-                tap = F.layer_norm(x[:, 1:].float(), x.shape[2:]) / STEP
+                tap = F.layer_norm(x[:, 1:].float(), (WIDTH,)) / STEP
                 taps.append(tap.round().clamp(-127, 127).char() if rounded else tap.clamp(-127, 127))
         return torch.cat(taps, 2).unflatten(1, grid)
 
 
 @cache
-def pretrained_encoder(precision: torch.dtype, teacher: bool = False) -> TokenEncoder:
-    file = hub_file(TEACHER, TEACHER_REVISION) if teacher else encoder_file()
-    encoder = TokenEncoder(TEACHER if teacher else REPOSITORY)
-    load_strictly(encoder, as_tensors(used_weights(file) if teacher else encoder_weights(file)), file)
+def pretrained_encoder(precision: torch.dtype) -> TokenEncoder:
+    encoder, file = TokenEncoder(), encoder_file()
+    load_strictly(encoder, as_tensors(encoder_weights(file)), file)
     for block in encoder.blocks:
         # In bfloat16 on the CPU, two plain products are twice as fast as the fused kernel.
         block.attn.fused_attn = device().type == "cuda" or fast_dtype() == torch.float32

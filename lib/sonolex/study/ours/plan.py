@@ -48,7 +48,6 @@ class SplitJobs(NamedTuple):
 class Plan:
     run: Run
     settings: Sonolex
-    variant: str = ""  # names settings that are not the profile's
 
     @cached_property
     def views(self) -> ViewCache:
@@ -58,11 +57,8 @@ class Plan:
     def refusable(self) -> Refusable:
         return Refusable(self.views, other_organs(self.run.data, training=True))
 
-    def _title(self, name: str, split: Split) -> str:
-        return f"{name} {split.name} {self.variant}".strip()
-
     def _ablated(self, split: Split) -> bool:
-        return not self.variant and split.repeat == 0 and split.protocol in ("five-fold", "external")
+        return split.repeat == 0 and split.protocol in ("five-fold", "external")
 
     def _scans(self, split: Split) -> pd.DataFrame:
         return locatable(self.run.cohort.loc[split.scans("train", "validation")])
@@ -72,7 +68,7 @@ class Plan:
         key = [self.refusable.store.folder.name, fingerprint(scans), LEXICON.options]
         key.append({name: asdict(inputs) for name, inputs in readouts.items()})
         work = partial(score_scans, self.refusable, scans, {part: job.folder for part, job in heads.items()}, readouts)
-        title = self._title("sonolex-scores", split)
+        title = f"sonolex-scores {split.name}"
         return Job.keyed(self.run, title, stage="scores", key=key, work=work, needs=list(heads.values()))
 
     def describer_job(self, split: Split, heads: dict[Part, Job], scores: Job) -> Job:
@@ -91,10 +87,10 @@ class Plan:
         key += [fingerprint(run.cohort.loc[roles.index]), roles.to_dict()]
         tested = scan_records(run.cohort.loc[split.scans("test")])
         work = partial(_complete, assembly, split.protocol, tested, self._ablated(split))
-        return Job.keyed(run, self._title("sonolex", split), stage="describer", key=key, work=work, needs=[scores])
+        return Job.keyed(run, f"sonolex {split.name}", stage="describer", key=key, work=work, needs=[scores])
 
     def jobs(self, split: Split) -> SplitJobs:
-        heads = {part: heads_job(self.run, self.views, split, part, self.variant) for part in PARTS}
+        heads = {part: heads_job(self.run, self.views, split, part) for part in PARTS}
         scores = self.scores_job(split, heads)
         return SplitJobs(split, heads, scores, self.describer_job(split, heads, scores))
 
@@ -105,7 +101,7 @@ class Plan:
     def carry_out(self, splits: Sequence[Split]) -> list[SplitJobs]:
         planned = list(map(self.jobs, splits))
         for title, cache in {"tokens": self.views.store, "decoys": self.refusable.store}.items():
-            self.run.uses(f"{title} {self.variant}".strip(), cache.folder, cache.versions)
+            self.run.uses(title, cache.folder, cache.versions)
         if not all(job.done for jobs in planned for job in (*jobs.heads.values(), jobs.scores)):
             self.fill_caches()  # here, once and on all cores, for the jobs to share
         run_jobs(self.run, [job for jobs in planned for job in jobs.heads.values()], "Finders and outliners")

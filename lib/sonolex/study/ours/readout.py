@@ -16,6 +16,7 @@ from sonolex.model.readout import MALIGNANT, Output, Readout, Scaler
 from sonolex.study.ours.ridge import Ridge, fit_ridge, in_chunks
 
 PENALTY = 0.3
+SCAN_SHARE = 0.75  # of the weight; the whole scan's tokens are steadier than the zoom's, whose aim varies
 MEASURE_SCALE = 1 / 3  # small, so that the penalty holds the measures back more than the scores
 ENOUGH = 30  # scans with a category, from which malignancy is calibrated on those alone
 NEVER = -30.0  # the logit of a value that no training nodule has
@@ -36,7 +37,7 @@ class ReadoutInputs:
     regions: bool = True
     measures: bool = True
     views: int | None = None
-    steadying: float = 1.0  # differences between one nodule's views are enlarged so much, to be ignored the more
+    steadying: float = 3.0  # differences between one nodule's views are enlarged so much, to be ignored the more
 
 
 @dataclass
@@ -78,12 +79,13 @@ def _scaler(values: np.ndarray) -> Scaler:
 
 
 def _emphasis(example: Features, inputs: ReadoutInputs) -> np.ndarray:
-    """Each token feature's weight: the two passes count equally, and what an ablation leaves out not at all."""
-    zoom, scan = np.full(example.zoom.shape, float(inputs.zoom)), np.full(example.scan.shape, float(inputs.scan))
+    """Each token feature's weight: what an ablation leaves out counts not at all."""
+    shares = np.array([(1 - SCAN_SHARE) * inputs.zoom, SCAN_SHARE * (inputs.scan and inputs.regions)])
+    zoom, scan = np.ones(example.zoom.shape), np.ones(example.scan.shape)
     if not inputs.regions:
-        zoom[: len(REGIONS)] = scan[:] = 0
-    parts = [part.ravel() / max(part.sum(), 1) for part in (zoom, scan)]
-    return np.sqrt(np.concatenate(parts) / sum(part.any() for part in parts)).astype(np.float32)
+        zoom[: len(REGIONS)] = 0
+    parts = [share * part.ravel() / part.sum() for share, part in zip(shares, (zoom, scan), strict=True)]
+    return np.sqrt(np.concatenate(parts) / shares.sum()).astype(np.float32)
 
 
 def _score_targets(nodules: MeasuredNodules) -> np.ndarray:

@@ -22,8 +22,10 @@ def _with_pixels(risk: RiskModel, readings: list[Reading], malignant: np.ndarray
     fitted = constrained_logistic(
         x, malignant, np.ones(len(x)), prior=np.array([0.5, 0.5, CYST_PRIOR, 0]), limits=signs
     )
-    described, pixels, cyst, offset = fitted.round(4).tolist()
-    return replace(risk, from_descriptors=described, from_pixels=pixels, simple_cyst=cyst, offset=offset)
+    chances, pixels, cyst, offset = fitted.round(4).tolist()
+    return replace(
+        risk, from_descriptors=0.0, from_chances=chances, from_pixels=pixels, simple_cyst=cyst, offset=offset
+    )
 
 
 def fit_risk(scans: pd.DataFrame, readings: Sequence[Reading]) -> RiskModel | None:

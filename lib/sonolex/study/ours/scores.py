@@ -18,7 +18,7 @@ from sonolex.study.ours.readout import MeasuredNodules, ReadoutInputs, fit_score
 from sonolex.study.ours.view_cache import PARTS, Part, ViewCache
 from sonolex.study.ours.views import scan_views
 
-READOUT_VIEWS = 6
+READOUT_VIEWS = 10
 AT_ONCE = 12  # nodules
 
 
@@ -51,7 +51,7 @@ def score_scans(
 ) -> None:
     """Store the gate, and under each readout's name its first step and its held-out evidence."""
     views = refusable.views
-    learners = {part: Learner.trained(part, views.schedule(part), heads[part]) for part in PARTS}
+    learners = {part: Learner.trained(part, views.schedule(part).tuned, heads[part]) for part in PARTS}
     gate = fit_gate(refusable, scan_records(scans), learners["finder"])
     arrays = {f"gate.{name}": weights for name, weights in vars(gate).items() if weights is not None}
     nodules = _measure_nodules(views, learners, scans.dropna(subset="boxes"))

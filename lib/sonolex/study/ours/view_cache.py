@@ -29,14 +29,13 @@ class Seen(NamedTuple):
 
     shown: np.ndarray  # pictures, or their tokens
     small: np.ndarray  # the pictures at the mask's size
-    unmarked: np.ndarray  # for a teacher, and otherwise at the mask's size too
     mask: np.ndarray
 
 
-def _seen(pictures: list[np.ndarray], unmarked: list[np.ndarray], masks: list[np.ndarray]) -> Seen:
+def _seen(pictures: list[np.ndarray], masks: list[np.ndarray]) -> Seen:
     side = mask_size(len(pictures[0]))
     small, mask = (np.stack([resize(picture, side, side) for picture in group]) for group in (pictures, masks))
-    return Seen(np.stack(pictures), small, np.stack(unmarked) if unmarked else small[:, :1, :1], mask)
+    return Seen(np.stack(pictures), small, mask)
 
 
 @dataclass(frozen=True)
@@ -61,11 +60,10 @@ class ViewCache:
         whole, zoom = (self.settings.scan_size,) * 2, self.settings.zoom_size
         return {
             "finder": _seen(
-                [resize(v.grey, *whole) for v in views], [], [resize((v.labels > 0) * WHITE, *whole) for v in views]
+                [resize(v.grey, *whole) for v in views], [resize((v.labels > 0) * WHITE, *whole) for v in views]
             ),
             "outliner": _seen(
                 [v.window.cut(v.grey, zoom) for v in views],
-                [v.window.cut(v.unmarked, zoom) for v in views if self.settings.outliner.tuned],
                 [v.window.cut((v.labels == NODULE) * WHITE, zoom) for v in views],
             ),
         }

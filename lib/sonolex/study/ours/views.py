@@ -13,14 +13,13 @@ from sonolex.scans.masks import read_findings
 from sonolex.scans.panes import find_panes
 from sonolex.scans.reading import read_scan
 from sonolex.study.cohort.record import CohortScan
-from sonolex.study.ours.augmentation import NODULE, Altered, augment, target
+from sonolex.study.ours.augmentation import NODULE, augment, target
 
 PLAIN, MILD = 2, 6  # the first views are unaltered, those up to MILD are mildly altered, and any others harshly
 
 
 class View(NamedTuple):
     grey: np.ndarray
-    unmarked: np.ndarray
     labels: np.ndarray
     window: Window
 
@@ -45,9 +44,10 @@ def scan_views(record: CohortScan, numbers: Iterable[int], seed: int) -> Iterato
     for number in numbers:
         rng = np.random.default_rng([seed, number, int(record.digest[:12], 16)])
         grey, labels = (np.ascontiguousarray(p[:, ::-1] if number % 2 else p) for p in (plain, outlined))
-        seen = Altered(grey, grey, labels) if number < PLAIN else augment(grey, labels, rng, harsh=number >= MILD)
-        box = np.array(target(seen.grey, seen.labels, rng), float)
+        if number >= PLAIN:
+            grey, labels = augment(grey, labels, rng, harsh=number >= MILD)
+        box = np.array(target(grey, labels, rng), float)
         sides = np.tile(box[2:] - box[:2], 2)
         # The zoom is aimed as roughly as the first pass will aim it.
         aim = box + sides * rng.normal(0, 0.05 if number < PLAIN else 0.12, 4).clip(-0.3, 0.3)
-        yield View(*seen, Window.around(aim, seen.grey.shape))
+        yield View(grey, labels, Window.around(aim, grey.shape))
