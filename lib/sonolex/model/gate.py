@@ -40,9 +40,8 @@ def _shows_anything(view: FirstPass) -> bool:
 @dataclass
 class Gate:
     weights: np.ndarray  # on a picture's mean token, followed by the bias; the sum is positive for a B-mode scan
-    breast: np.ndarray | None = (
-        None  # a row of the same for each other organ that it learnt; all are positive for a breast
-    )
+    # A row of the same for each other organ that it learnt. All their sums are positive for a breast.
+    breast: np.ndarray | None = None
 
     def _is_b_mode(self, scan: Scan, view: FirstPass) -> bool:
         tissue = inside(scan.rgb, view.pane.box)

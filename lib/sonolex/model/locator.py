@@ -66,7 +66,7 @@ class FirstPass:
         return [labels == i + 1 for i in np.argsort(-areas, kind="stable")[:most] if areas[i] >= 0.05 * areas.max()]
 
 
-def _is_sure_of(box: np.ndarray, candidate: Candidate) -> bool:
+def _accounts_for(candidate: Candidate, box: np.ndarray) -> bool:
     centre = ((box[:2] + box[2:]) / 2).tolist()
     return candidate.confidence >= SURE and cv2.pointPolygonTest(candidate.outline, centre, False) >= 0
 
@@ -137,11 +137,14 @@ class Locator:
         return self._zoom(view, (left, top, right, bottom), inside, confine=True)
 
     def candidates(self, view: FirstPass) -> list[Candidate]:
-        """In falling confidence, without those whose centre lies in a likelier one."""
+        """In falling confidence, without those whose centre lies in a likelier one.
+
+        What calipers span is a candidate too, unless the finder is sure of a nodule there.
+        """
         regions, kept = view.regions(), list[Candidate]()
         anywhere = np.logical_or.reduce(regions)
         found = [self._zoom(view, box_of(region), view.chances * (region | ~anywhere)) for region in regions]
-        if view.measured is not None and not any(_is_sure_of(view.measured, candidate) for candidate in found):
+        if view.measured is not None and not any(_accounts_for(candidate, view.measured) for candidate in found):
             found.append(self.in_box(view, view.measured))
         for candidate in sorted(found, key=lambda candidate: -candidate.confidence):
             centre = candidate.outline.mean(0).tolist()

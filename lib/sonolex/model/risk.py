@@ -45,9 +45,8 @@ class RiskModel:
         printed = without_round_orientation(reading.values)
         described, cyst = self.described(printed), lexicon.is_simple_cyst(printed)
         calibrated = self.from_descriptors * described + self.from_chances * self.expected(reading)
-        return (
-            calibrated + self.from_pixels * (reading.log_odds or 0) + self.simple_cyst * cyst + self.offset - described
-        )
+        calibrated += self.from_pixels * (reading.log_odds or 0) + self.simple_cyst * cyst + self.offset
+        return calibrated - described
 
 
 def band(probability: float) -> str:

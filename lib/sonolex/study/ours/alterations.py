@@ -1,5 +1,6 @@
 """Changes to a scan that should not change its answer."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import cv2
@@ -12,20 +13,20 @@ from sonolex.study.cohort.marks import draw_calipers
 from sonolex.study.cohort.record import CohortScan
 from sonolex.study.ours.augmentation import compressed
 
-ALTERATIONS = ("calipers", "JPEG 75", "resized to 75%", "gain 10% up", "5 pixels cropped")
+CALIPERS, UNPAINTED = "calipers", "calipers, were they not painted out"
+_PLAIN: dict[str, Callable[[Scan], Scan]] = {
+    "JPEG 75": lambda scan: replace(scan, rgb=compressed(scan.rgb[..., ::-1], 75)[..., ::-1]),
+    "resized to 75%": lambda scan: from_array(resize(scan.rgb, *(side * 3 // 4 for side in scan.grey.shape[::-1]))),
+    "gain 10% up": lambda scan: replace(scan, rgb=cv2.convertScaleAbs(scan.rgb, alpha=1.1)),
+    "5 pixels cropped": lambda scan: from_array(scan.rgb[5:-5, 5:-5]),
+}
+ALTERATIONS = (CALIPERS, UNPAINTED, *_PLAIN)
 
 
 def altered(scan: Scan, record: CohortScan) -> dict[str, Scan]:
-    """By the names in ALTERATIONS. The calipers lie across the labelled nodule."""
+    """The calipers lie across the labelled nodule."""
     draw_calipers(marked := scan.rgb.copy(), record.box, np.random.default_rng(seed_from(record.digest)))
-    scans = [
-        replace(scan, rgb=marked),
-        replace(scan, rgb=compressed(scan.rgb[..., ::-1], 75)[..., ::-1]),
-        from_array(resize(scan.rgb, record.width * 3 // 4, record.height * 3 // 4)),
-        replace(scan, rgb=cv2.convertScaleAbs(scan.rgb, alpha=1.1)),
-        from_array(scan.rgb[5:-5, 5:-5]),
-    ]
-    return dict(zip(ALTERATIONS, scans, strict=True))
+    return {CALIPERS: replace(scan, rgb=marked)} | {name: alter(scan) for name, alter in _PLAIN.items()}
 
 
 def beside(scan: Scan, other: Scan) -> Scan:

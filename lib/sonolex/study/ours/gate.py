@@ -22,6 +22,7 @@ from sonolex.study.ours.view_cache import ViewCache
 from sonolex.study.ours.views import MILD, PLAIN, scan_views
 
 DECOYS, PHANTOMS = 175, 20
+AT_ONCE = 16  # scans
 MARGIN = 1.0  # in log odds: real scans lie far on their side, and unfamiliar pictures near the middle
 ORGAN_MARGIN = -2.5  # here the doubt goes to the picture, for it may be a breast on an unfamiliar scanner
 VIEWS = [0, PLAIN, *range(MILD, MILD + 4)]  # altered ones too, or the checks would learn the scanners
@@ -47,9 +48,9 @@ class Refusable:
     def _shown(self, grey: np.ndarray) -> np.ndarray:
         size = self.views.settings.scan_size
         shown = self.views.as_shown("finder", resize(grey, size, size)[None])[0]
-        return (
-            shown.mean((0, 1), np.float32, keepdims=True) if shown.ndim == 3 else shown
-        )  # of tokens, the mean will do
+        if self.views.settings.finder.tuned:
+            return shown
+        return shown.mean((0, 1), np.float32, keepdims=True)  # of tokens, the mean will do
 
     def fill(self) -> None:
         if self.store.has("all"):
@@ -83,16 +84,14 @@ def _probe(passing: np.ndarray, refused: np.ndarray, margin: float) -> np.ndarra
 
 def fit_gate(refusable: Refusable, scans: Sequence[CohortScan], finder: Learner) -> Gate:
     read, numbers, means = refusable.views.read, refusable.numbers, [refusable.mean_tokens(finder, "phantoms")]
-    for start in range(0, len(scans), 16):
-        shown = [read(scan, "finder", number).shown for scan in scans[start : start + 16] for number in numbers]
+    for start in range(0, len(scans), AT_ONCE):
+        shown = [read(scan, "finder", number).shown for scan in scans[start : start + AT_ONCE] for number in numbers]
         means.append(finder.mean_tokens(np.stack(shown)))
     breast = np.concatenate(means)
     b_mode = _probe(breast, refusable.mean_tokens(finder, "decoys"), MARGIN)
     if not refusable.organs:
         return Gate(b_mode)
     # One probe for all organs would learn what most of them share, which is the outline of a fan.
-    others, organ = (
-        refusable.mean_tokens(finder, "organs"),
-        np.repeat([s.source for s in refusable.organs], len(numbers)),
-    )
+    others = refusable.mean_tokens(finder, "organs")
+    organ = np.repeat([scan.source for scan in refusable.organs], len(numbers))
     return Gate(b_mode, np.stack([_probe(breast, others[organ == name], ORGAN_MARGIN) for name in np.unique(organ)]))

@@ -15,10 +15,11 @@ from sonolex.scans.geometry import inside, share_within
 from sonolex.scans.masks import read_mask
 from sonolex.scans.reading import Scan, read_scan
 from sonolex.study.cohort.record import CohortScan
-from sonolex.study.ours.alterations import altered, beside
+from sonolex.study.ours.alterations import CALIPERS, UNPAINTED, altered, beside
 
 FOUND = 0.3  # the Dice from which an outline has found the labelled nodule
 FIRST_PASS, NO_THRESHOLD, BESIDE = "outline from the first pass alone", "no threshold", "beside another scan"
+LEFT_IN = "the scans' own calipers left in"
 MOST_ALTERED = 150  # of a left-out source's nodules
 # For a split's protocol, the names of its results from pixels alone and from the radiologist's box.
 FROM_PIXELS = {"five-fold": "automatic", "test": "test", "external": "external"}
@@ -95,6 +96,13 @@ class ScanTest:
         """Even if the model would refuse that pane."""
         return max(self.passes, key=lambda view: share_within(self.labelled.record.box, view.pane.box))
 
+    @property
+    def _seeing_calipers(self) -> Pipeline:
+        locator = self.model.locator
+        return replace(
+            self.model, locator=replace(locator, preprocessing=replace(locator.preprocessing, calipers=False))
+        )
+
     def from_pixels(self) -> Row:
         best = max((candidates[0].confidence for candidates in self.candidates), default=None)
         return self._row(self.assessment) | {"confidence": best}
@@ -108,13 +116,18 @@ class ScanTest:
         return self._row(assess(self.model, beside(self.labelled.scan, neighbour)), BESIDE)
 
     def altered(self) -> Iterator[Row]:
-        for name, scan in altered(self.labelled.scan, self.labelled.record).items():
-            yield self.labelled.scan_row(assess(self.model, scan), FROM_PIXELS[self.protocol], name)
+        scans = altered(self.labelled.scan, self.labelled.record)
+        assessed = {name: assess(self.model, scan) for name, scan in scans.items()}
+        assessed[UNPAINTED] = assess(self._seeing_calipers, scans[CALIPERS])
+        for name, assessment in assessed.items():
+            yield self.labelled.scan_row(assessment, FROM_PIXELS[self.protocol], name)
 
     def ablated(self, readouts: Mapping[str, Pipeline]) -> Iterator[Row]:
         eager = replace(self.model, settings=replace(self.model.settings, threshold=0))
         for name, model in {**readouts, NO_THRESHOLD: eager}.items():
             yield self._row(assess_candidates(model, self.admitted, self.candidates), name)
+        measured = any(view.measured is not None for view in self.passes)
+        yield self._row(assess(self._seeing_calipers, self.labelled.scan) if measured else self.assessment, LEFT_IN)
         if self.labelled.mask is not None:
             view = self._view_of_nodule
             rough = view.regions()[: len(self.assessment.nodules)]
