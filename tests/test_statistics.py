@@ -70,8 +70,8 @@ def test_a_missed_nodule_never_counts_in_the_models_favour():
         {"malignant_true": [1, 1, 0, 0], "p_malignant": [0.9, 0.8, 0.1, 0.05], "found": [True, False] * 2}
     )
     rows["category"] = ["4C", None, "4A", None]
-    names = ["AUC", "AUC, misses ranked as wrong", "cancers at 4A or above"]
-    assert [METRICS[name](rows, np.ones((1, 4)))[0] for name in names] == [1, 0.25, 0.5]
+    names = ["AUC", "AUC, misses ranked as wrong", "cancers at 4A or above", "benign nodules spared"]
+    assert [METRICS[name](rows, np.ones((1, 4)))[0] for name in names] == [1, 0.25, 0.5, 0]
 
 
 def test_intervals_match_the_binomial_and_do_not_shrink_with_copies(rows):

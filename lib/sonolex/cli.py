@@ -32,14 +32,15 @@ def reproduce(
     device: Annotated[str, Option(help="cpu, cuda or mps. By default an NVIDIA GPU, if one works.")] = "",
 ) -> None:
     """Run every notebook, and write the report."""
-    from sonolex.study import hardware
     from sonolex.study.profile import profile_path
     from sonolex.study.report import runner
     from sonolex.study.run import Run, default_profile, find_data
 
     if device:
+        from sonolex.study import hardware
+
         os.environ[hardware.SETTING] = device
-    hardware.device()  # a wrong one is refused before anything is written
+        hardware.device()  # a wrong one is refused before anything is written
     if download:
         from sonolex.study.cohort.download import download as fetch
 

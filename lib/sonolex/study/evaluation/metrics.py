@@ -144,10 +144,10 @@ def auc_with_misses_wrong(rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray
     return ranking_auc(truth, np.where(rows.found.eq(False), np.where(truth == 1, -1, 2), scores), weights)
 
 
-def _sent_to_biopsy(malignant: int, rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
-    """The share of these nodules that were found and got category 4A or higher."""
-    sent = rows.category.notna() & ~rows.category.isin(REASSURING)
-    return mean(sent.astype(float).where((rows.malignant_true == malignant) & rows.category.notna().any()), weights)
+def _rightly_managed(malignant: bool, rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
+    """The share of cancers at 4A or above, or of benign nodules below it. One that was not found is neither."""
+    right = rows.category.notna() & (rows.category.isin(REASSURING) != malignant)
+    return mean(right.astype(float).where((rows.malignant_true == malignant) & rows.category.notna().any()), weights)
 
 
 def _likelihood(measure: str, rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
@@ -177,8 +177,8 @@ METRICS: dict[str, Metric] = {
     "calibration intercept": partial(_recalibration, slope=False),
     "Brier score": brier,
     "AUC, misses ranked as wrong": auc_with_misses_wrong,
-    "cancers at 4A or above": partial(_sent_to_biopsy, 1),
-    "benign nodules spared": lambda rows, weights: 1 - _sent_to_biopsy(0, rows, weights),
+    "cancers at 4A or above": partial(_rightly_managed, True),
+    "benign nodules spared": partial(_rightly_managed, False),
     "mean kappa": mean_kappa,
     "mean kappa without halo": partial(mean_kappa, names=HEADLINE[:-1]),
     "category quadratic kappa": partial(kappa, "category", quadratic=True),
