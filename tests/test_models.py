@@ -46,7 +46,7 @@ def test_every_model_has_its_outputs_learns_everywhere_and_can_overfit(name):
         assert values.shape == ((4, len(FINDINGS[finding])) if finding in FINDINGS else (4,))
 
     (start := net.loss(outputs, targets)).backward()
-    unreached = {key for key, p in net.named_parameters() if p.grad is None}
+    unreached = {key for key, p in net.named_parameters() if p.requires_grad and p.grad is None}
     beyond_the_cut = {
         key
         for key in unreached
@@ -165,3 +165,8 @@ def test_a_backbone_has_its_own_normalisation_and_loads_from_a_file(tmp_path):
 def test_an_unknown_head_or_backbone_is_named(head, backbone):
     with pytest.raises(InputError, match=f"{head}|{backbone}"):
         Network(Model(head, backbone))
+
+
+def test_the_mean_pooled_ablation_weighs_every_place_alike():
+    pool, grid = Network(BASELINES["attention-mean-pooled"]).head.pool, torch.randn(3, 512, 4, 4)
+    torch.testing.assert_close(pool(grid), torch.nn.functional.batch_norm(grid, None, None, training=True).mean((2, 3)))
