@@ -12,5 +12,5 @@ def is_watched() -> bool:
 
 
 def progress(items: Iterable[Any] | None, title: str, **options: Any) -> Any:
-    """It appears only if the work takes a while."""
-    return tqdm(items, title, delay=2, **options | ({} if is_watched() else {"disable": True}))
+    """It appears only if the work takes a while, and has a title."""
+    return tqdm(items, title, delay=2, **options | ({} if title and is_watched() else {"disable": True}))

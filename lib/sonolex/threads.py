@@ -18,4 +18,4 @@ def map_in_threads(function: Callable[[Any], Any], items: Iterable[Any], title: 
     """Map work that releases the GIL, such as decoding and OpenCV's, over all cores."""
     items = list(items)
     with ThreadPoolExecutor(core_count()) as pool:
-        return list(progress(pool.map(function, items), title, total=len(items), disable=not title))
+        return list(progress(pool.map(function, items), title, total=len(items)))
