@@ -33,7 +33,7 @@ os.environ.pop("ULTRALYTICS_API_KEY", None)
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", ULTRALYTICS_SAFE_LOAD="1")
 os.environ["YOLO_CONFIG_DIR"] = str(_config)
 _threads = torch.get_num_threads(), cv2.getNumThreads()
-_open_picture = Image.open
+_open_picture, _threads_were_set = Image.open, "OMP_NUM_THREADS" in os.environ
 
 import ultralytics  # noqa: E402
 from ultralytics.models.yolo.detect import DetectionTrainer  # noqa: E402
@@ -43,6 +43,8 @@ from ultralytics.utils.nms import non_max_suppression  # noqa: E402
 ultralytics.settings.update({name: False for name, value in ultralytics.settings.items() if value is True})
 cv2.setNumThreads(_threads[1])
 Image.open = _open_picture  # its own takes any file that is no picture for HEIF, and fails otherwise
+if not _threads_were_set:
+    os.environ.pop("OMP_NUM_THREADS", None)  # it sets 1, which every process started from here would inherit
 
 LOADERS = 2  # on a GPU; its own eight would overflow a container's shared memory
 
