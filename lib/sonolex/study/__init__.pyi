@@ -56,7 +56,7 @@ from .networks.experiments import train_models as train_models
 from .ours import breakdowns as breakdowns
 from .ours.alterations import ALTERATIONS as ALTERATIONS
 from .ours.experiments import export_sonolex as export_sonolex, train_sonolex as train_sonolex
-from .ours.testing import BESIDE as BESIDE, FOUND as FOUND
+from .ours.testing import BESIDE as BESIDE
 from .report import charts as charts
 from .report.galleries import Picture as Picture, gallery as gallery, heat_maps as heat_maps
 from .report.page import Page as Page

@@ -66,8 +66,8 @@ def fast_dtype() -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def autocast(enabled: bool = True) -> torch.autocast:
-    return torch.autocast(device().type, torch.bfloat16, enabled and fast_dtype() == torch.bfloat16)
+def autocast() -> torch.autocast:
+    return torch.autocast(device().type, torch.bfloat16, fast_dtype() == torch.bfloat16)
 
 
 def on_device(tensor: Tensor) -> Tensor:
