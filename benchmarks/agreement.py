@@ -11,7 +11,7 @@ from torch import nn
 
 from sonolex.description.assessment import assess
 from sonolex.model.bundle import SHIPPED, read_bundle
-from sonolex.model.encoder import adapted, encoder_file, encoder_weights
+from sonolex.model.encoder import encoder_file, encoder_weights
 from sonolex.model.locator import Segmenter
 from sonolex.model.pipeline import Pipeline
 from sonolex.model.runtime import Weights, part
@@ -30,11 +30,12 @@ bundle = read_bundle(SHIPPED)
 served = Pipeline.load(bundle, encoder_file())
 
 
+encoder = in_pytorch(TokenEncoder(), encoder_weights(encoder_file()))
+
+
 def defined_part(name: str) -> Segmenter:
-    weights = encoder_weights(encoder_file())
-    if adapters := part(bundle.weights, f"{name}-adapters"):
-        weights = adapted(weights, {key: array.astype(np.float32) for key, array in adapters.items()})
-    return Segmenter(in_pytorch(TokenEncoder(), weights), in_pytorch(ServedMaskHead(), part(bundle.weights, name)))
+    head = in_pytorch(ServedMaskHead(), part(bundle.weights, name))
+    return replace(getattr(served.locator, name), encoder=encoder, head=head)
 
 
 defined = replace(

@@ -66,7 +66,6 @@ birads_net:
   epochs: 300  # ours: a ceiling for early stopping
   dropout: 0.3  # ours
 
-# Our model. An `encoder_learning_rate` would fine-tune that pass's encoder, through low-rank adapters.
 sonolex:
   scan_size: 280
   zoom_size: 224

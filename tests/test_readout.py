@@ -11,6 +11,7 @@ from sonolex.lexicon import DESCRIPTORS
 from sonolex.model.measures import MEASURES, SIZE, Features, measure
 from sonolex.scans.framing import Window
 from sonolex.scans.geometry import box_of
+from sonolex.study.ours.assembly import threshold_for
 from sonolex.study.ours.readout import MeasuredNodules, ReadoutInputs, fit_scores, with_outputs
 from sonolex.study.ours.ridge import fit_ridge
 
@@ -81,3 +82,17 @@ def held_out_auc(seed, shuffled):
 def test_held_out_readings_learn_true_labels_and_not_shuffled_ones():
     assert held_out_auc(0, shuffled=False) > 0.95
     assert np.mean([held_out_auc(seed, shuffled=True) for seed in range(8)]) < 0.65
+
+
+@pytest.mark.parametrize(
+    ("outlined", "threshold"),
+    [
+        ([0.55, *[0.9] * 48], 0.55),
+        ([0.55, 0.6239, *[0.9] * 48], 0.623),  # one in fifty may be lost
+        ([0.2, 0.9], 0.5),
+        ([0.9], 0.7),
+        ([], 0.7),
+    ],
+)
+def test_the_threshold_loses_few_validation_nodules(outlined, threshold):
+    assert threshold_for(outlined) == threshold

@@ -23,6 +23,7 @@ from sonolex.study.run import Run, lock_run
         ({"yolo": {"epochs": "three"}}, "yolo.epochs"),
         ({"seed": True}, "seed"),
         ({"first_paper": {"encoder_learning_rate": 0.1}}, "cached_views"),
+        ({"sonolex": {"finder": {"epochs": 1, "batch": 2, "learning_rate": 1, "encoder_learning_rate": 1}}}, "frozen"),
         ({"weights": {"vgg19": "gone.pt"}}, "weights.vgg19"),
         ({"weights": {"vgg91": "p.yaml"}}, "weights.vgg91: unknown setting"),
     ],

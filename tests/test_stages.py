@@ -38,7 +38,6 @@ from sonolex.study.ours.plan import Plan
 from sonolex.study.ours.risk import fit_risk
 from sonolex.study.ours.view_cache import PARTS
 from sonolex.study.ours.views import MILD, scan_views
-from sonolex.study.profile import Sonolex
 from sonolex.study.provenance import environment
 from sonolex.study.stages import STAGES, versions_of
 
@@ -60,8 +59,6 @@ PROFILE = {
     "birads_net": RECIPE | {"size": 66},
     "sonolex": {"scan_size": 112, "zoom_size": 112, "views": 3, "mirror": True, "finder": HEAD, "outliner": HEAD},
 }
-LEARNING = HEAD | {"encoder_learning_rate": 1e-3}
-TUNED = {"scan_size": 56, "zoom_size": 56, "finder": LEARNING, "outliner": LEARNING}
 MODELS = {
     "attention": ATTENTION,
     "plain": BASELINES["mobilenet"],
@@ -163,8 +160,8 @@ def attribution(run):
     }
 
 
-def plan(run, **changes):
-    planned = Plan(run, Sonolex(**run.profile.sonolex.model_dump() | changes))
+def plan(run):
+    planned = Plan(run)
     planned.fill_caches()
     return planned
 
@@ -175,20 +172,17 @@ def tokens(run):
     found = {f"{name} {kind}": sketch(array) for name, seen in passes.items() for kind, array in seen._asdict().items()}
     found["harsh views"] = [view.grey.mean() for view in scan_views(scan, range(MILD, MILD + 8), 0)]
     # Tokens are normalised, so only single features show a change.
-    return found | {name: (20 + seen.shown[..., ::48].mean((0, 1, 2))).tolist() for name, seen in passes.items()}
+    return found | {name: (20 + seen.tokens[..., ::48].mean((0, 1, 2))).tolist() for name, seen in passes.items()}
 
 
 def decoys(run):
-    kinds = {kind: plan(run).refusable.store.read("all", [kind])[0] for kind in ("decoys", "phantoms")}
-    return {name: (20 + means[..., ::48].mean((0, 1, 2))).tolist() for name, means in kinds.items()}
+    kinds = {kind: plan(run).refusable.mean_tokens(kind) for kind in ("decoys", "phantoms")}
+    return {name: (20 + means[:, ::48].mean(0)).tolist() for name, means in kinds.items()}
 
 
 def heads(run):
-    found = {}
-    for name, planned in {"frozen": plan(run), "tuned": plan(run, **TUNED)}.items():
-        run_jobs(run, list((jobs := planned.jobs(run.splits("test")[0]).heads).values()))
-        found |= {f"{name} {p}": pd.read_csv(jobs[p].folder / "history.csv").iloc[0, 1:].tolist() for p in PARTS}
-    return found
+    run_jobs(run, list((jobs := plan(run).jobs(run.splits("test")[0]).heads).values()))
+    return {part: pd.read_csv(job.folder / "history.csv").iloc[0, 1:].tolist() for part, job in jobs.items()}
 
 
 def around_the_shipped_networks(run):

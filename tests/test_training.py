@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from sonolex.model.bundle import read_bundle
 from sonolex.model.encoder import encoder_file
 from sonolex.model.pipeline import Pipeline
+from sonolex.scans.framing import resize
 from sonolex.study.birads_net.models import BiradsNet
 from sonolex.study.cache import entry_name
 from sonolex.study.carrilero.models import ATTENTION, BASELINES
@@ -22,7 +23,6 @@ from sonolex.study.hardware import device
 from sonolex.study.loop import fit
 from sonolex.study.networks.experiments import batch_source, train_and_predict, train_models, usable_splits
 from sonolex.study.ours.learner import Learner
-from sonolex.study.ours.networks import frozen_tokens
 from sonolex.study.ours.plan import Plan
 from sonolex.study.ours.view_cache import ViewCache
 from sonolex.study.profile import Schedule, load_profile
@@ -141,16 +141,17 @@ def test_the_rate_drops_then_training_stops_and_the_best_epoch_returns():
     assert net.weight.item() == pytest.approx(0.5)
 
 
-def test_a_fine_tuned_bundle_answers_as_its_networks_did_in_training(tmp_path, phantoms):
-    learning = {"epochs": 1, "batch": 8, "learning_rate": 1e-3, "encoder_learning_rate": 1e-2}
+def test_a_bundle_answers_as_its_networks_did_in_training(tmp_path, phantoms):
+    learning = {"epochs": 1, "batch": 8, "learning_rate": 1e-3, "pasted": 0.5}
     settings = {"scan_size": 56, "zoom_size": 56, "views": 7, "finder": learning, "outliner": learning}
     run = cleaned_run(tmp_path, phantoms, sonolex=settings)
-    plan = Plan(run, run.profile.sonolex)
-    (jobs,) = plan.carry_out(run.splits("final"))
+    (jobs,) = (plan := Plan(run)).carry_out(run.splits("final"))
     locator = Pipeline.load(read_bundle(jobs.describer.folder / "bundle"), encoder_file()).locator
-    for part, job in jobs.heads.items():
-        seen = plan.views.read(run.scan("phantom-a/001.png"), part, slice(1))
-        tokens, chances = Learner.trained(part, True, job.folder).segment(seen.shown, seen.small)
-        served = getattr(locator, part)(seen.shown[0], mirror=False)
-        assert abs(served[0] - tokens).mean() < 0.5 < abs(served[0] - frozen_tokens(seen.shown)).mean()
-        np.testing.assert_allclose(served[1], chances[0], atol=0.05)
+    scan = run.scan("phantom-a/001.png")
+    ((grey, window),) = plan.views.pictures(scan, 1)
+    for part, picture in {"finder": resize(grey, 56, 56), "outliner": window.cut(grey, 56)}.items():
+        seen = plan.views.read(scan, part, slice(1))
+        learnt = Learner.trained(part, jobs.heads[part].folder).chances(seen.tokens, seen.small)
+        tokens, chances = getattr(locator, part)(picture, mirror=False)
+        assert abs(tokens - seen.tokens).mean() < 0.5
+        np.testing.assert_allclose(chances, learnt[0], atol=0.05)

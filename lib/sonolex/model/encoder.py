@@ -1,12 +1,10 @@
-"""Our model's encoder, DINOv2-S: where its weights come from, and how a bundle's fine-tuning changes them."""
+"""Our model's encoder, DINOv2-S: where its weights come from, and how it is loaded."""
 
 import os
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 from safetensors import safe_open
 
 from sonolex.errors import InputError
@@ -21,7 +19,6 @@ BLOCKS = (6, 9)  # whose tokens are read
 PATCH = 14
 UPSCALE = 4  # a mask has this many pixels a token, each way
 _PARTS = ("cls_token", "pos_embed", "patch_embed.", *(f"blocks.{number}." for number in range(max(BLOCKS))))
-ADAPTED = {"qkv": "attn.qkv", "proj": "attn.proj", "fc1": "mlp.fc1", "fc2": "mlp.fc2"}  # the layers of each block
 _HOW_TO_GET = f"Its {FILE} is https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/{FILE}"
 
 Array = TypeVar("Array", bound=Any)  # of NumPy or of PyTorch
@@ -29,6 +26,11 @@ Array = TypeVar("Array", bound=Any)  # of NumPy or of PyTorch
 
 def mask_size(size: int) -> int:
     return size // PATCH * UPSCALE
+
+
+def less_their_mean(tokens: Array) -> Array:
+    """Each picture's tokens less its mean token, which is much the scanner's."""
+    return tokens - tokens.mean((1, 2), keepdims=True)
 
 
 def encoder_file(folder: str | Path | None = None) -> Path:
@@ -52,24 +54,7 @@ def encoder_weights(file: Path) -> Weights:
         return {name: stored.get_tensor(name) for name in stored.keys() if name.startswith(_PARTS)}  # noqa: SIM118
 
 
-def adapted(weights: Mapping[str, Array], adapters: Mapping[str, Array]) -> dict[str, Array]:
-    """The weights after fine-tuning, which is stored as two thin matrices for each linear layer (LoRA)."""
-    changes = {
-        f"blocks.{number}.{layer}.weight": change
-        for short, layer in ADAPTED.items()
-        for number, change in enumerate(adapters[f"{short}_up"] @ adapters[f"{short}_down"])
-    }
-    return {**weights, **{name: weights[name] + change for name, change in changes.items()}}
-
-
 @cache
-def _frozen_encoder(file: Path) -> Graph:
-    return Graph(GRAPHS / "encoder.onnx", encoder_weights(file), file)
-
-
-def load_encoder(file: Path, adapters: Weights) -> Graph:
+def load_encoder(file: Path) -> Graph:
     """From square 8-bit pictures to tokens of shape (pictures, rows, columns, features)."""
-    if not adapters:
-        return _frozen_encoder(file)
-    weights = adapted(encoder_weights(file), {name: array.astype(np.float32) for name, array in adapters.items()})
-    return Graph(GRAPHS / "encoder.onnx", weights, file)
+    return Graph(GRAPHS / "encoder.onnx", encoder_weights(file), file)

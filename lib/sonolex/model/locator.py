@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sonolex.model.encoder import load_encoder, mask_size
+from sonolex.model.encoder import less_their_mean, load_encoder, mask_size
 from sonolex.model.measures import Features, largest_part, likely, measure, solid
 from sonolex.model.runtime import GRAPHS, Graph, Weights, part
 from sonolex.scans.calipers import measured_box, without_calipers
@@ -23,7 +23,7 @@ class Preprocessing:
     zoom_size: int
     mirror: bool  # whether each pass is averaged with that of the mirror image
     calipers: bool = False  # whether they are painted out, and only say where to look
-    centred: bool = False  # whether the finder reads each token less the scan's mean, which is much the scanner's
+    centred: bool = False  # whether the finder reads each token less the scan's mean
 
 
 @dataclass
@@ -82,13 +82,13 @@ class Segmenter:
     @classmethod
     def load(cls, name: str, weights: Weights, encoder: Path, centred: bool = False) -> "Segmenter":
         head = Graph(GRAPHS / "mask-head.onnx", part(weights, name), f"the {name}")
-        return cls(load_encoder(encoder, part(weights, f"{name}-adapters")), head, centred)
+        return cls(load_encoder(encoder), head, centred)
 
     def __call__(self, picture: np.ndarray, mirror: bool) -> tuple[np.ndarray, np.ndarray]:
         """A square picture's tokens, and each pixel's chance of lying in a nodule."""
         pictures, side = np.stack([picture, picture[:, ::-1]] if mirror else [picture]), mask_size(len(picture))
         tokens = self.encoder(pictures)
-        read = (tokens - tokens.mean((1, 2), keepdims=True)).round().clip(-127, 127) if self.centred else tokens
+        read = less_their_mean(tokens).round().clip(-127, 127) if self.centred else tokens
         chances = self.head(read.astype(np.int8), np.stack([resize(shown, side, side) for shown in pictures]))
         if mirror:
             return (tokens[0].astype(np.float32) + tokens[1, :, ::-1]) / 2, (chances[0] + chances[1, :, ::-1]) / 2

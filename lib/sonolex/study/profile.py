@@ -88,9 +88,11 @@ class Pass(Schedule):
 
     pasted: Annotated[float, Field(ge=0, le=1)] = 0  # the share of normal scans that get another scan's nodule
 
-    @property
-    def tuned(self) -> bool:
-        return self.encoder_learning_rate > 0
+    @model_validator(mode="after")
+    def _frozen(self) -> "Pass":
+        if self.encoder_learning_rate:
+            raise ValueError("our model's encoder is frozen, so remove encoder_learning_rate")
+        return self
 
 
 class Sonolex(Settings):

@@ -25,6 +25,7 @@ from sonolex.study.ours.testing import FOUND, LabelledScan
 from sonolex.study.ours.views import MILD
 
 THRESHOLDS = 0.5, SURE
+MAY_LOSE = 0.02  # of the validation nodules that are outlined
 FULL = "the full model"
 READOUTS = {
     FULL: ReadoutInputs(),
@@ -38,20 +39,23 @@ READOUTS = {
 }
 
 
-def _detection(locator: Locator, validation: pd.DataFrame) -> tuple[float, float]:
-    """The threshold, and the probability of malignancy for a scan that stays below it.
+def threshold_for(outlined: Sequence[float]) -> float:
+    """From the confidences of rightly outlined nodules, the highest within THRESHOLDS that loses at most MAY_LOSE."""
+    kept = sorted(outlined)[int(MAY_LOSE * len(outlined)) :]
+    return float(np.clip(math.floor(min(kept, default=1) * 1000) / 1000, *THRESHOLDS))
 
-    The threshold is the highest within THRESHOLDS that loses no validation nodule: a miss is the worse error.
-    """
-    lowest, threshold = THRESHOLDS
-    confidences = []
+
+def _detection(locator: Locator, validation: pd.DataFrame) -> tuple[float, float]:
+    """The threshold, and the probability of malignancy for a scan that stays below it."""
+    confidences, outlined = [], []
     for labelled in map(LabelledScan.read, scan_records(validation)):
         scan = labelled.scan
         candidates = [locator.candidates(locator.first_pass(scan.grey, pane))[0] for pane in find_panes(scan)]
         best = max(candidates, key=lambda candidate: candidate.confidence)
         confidences.append(best.confidence)
         if labelled.record.boxes and labelled.overlap(best.outline) >= FOUND:
-            threshold = max(min(threshold, math.floor(best.confidence * 1000) / 1000), lowest)
+            outlined.append(best.confidence)
+    threshold = threshold_for(outlined)
     return threshold, unfound_probability(validation[np.array(confidences) < threshold])
 
 

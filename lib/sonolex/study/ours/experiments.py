@@ -53,7 +53,7 @@ def train_sonolex(run: Run, protocols: Iterable[str] = PROTOCOLS) -> Evaluation:
     """Train and test our model on the first repeat of each protocol, and on the profile's repeats of `five-fold`."""
     if not (splits := trainable_splits(run, protocols)):
         raise NotRun(why_no_split(run.cohort, "Our model"))
-    done = Plan(run, run.profile.sonolex).carry_out(splits)
+    done = Plan(run).carry_out(splits)
     rows = _predictions(done)
     curves = [
         pd.read_csv(job.folder / "history.csv").assign(part=part) for jobs in done for part, job in jobs.heads.items()

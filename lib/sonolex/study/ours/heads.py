@@ -15,14 +15,12 @@ from sonolex.study.cache import entry_name
 from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.splits import Split
 from sonolex.study.cohort.table import scan_records
-from sonolex.study.hardware import device, on_device
+from sonolex.study.hardware import on_device
 from sonolex.study.jobs import Job
 from sonolex.study.loop import fit
 from sonolex.study.ours.learner import Learner
-from sonolex.study.ours.view_cache import Part, ViewCache
+from sonolex.study.ours.view_cache import Part, ViewCache, is_zoomed
 from sonolex.study.run import Run
-
-NORMAL_ZOOMS = 3  # the outliner sees one normal scan in so many, for it is only asked where the finder saw something
 
 
 def locatable(cohort: pd.DataFrame) -> pd.DataFrame:
@@ -30,7 +28,7 @@ def locatable(cohort: pd.DataFrame) -> pd.DataFrame:
     return cohort[cohort.boxes.notna() | cohort.normal]
 
 
-def _paste(shown: Tensor, small: Tensor, masks: Tensor, share: float) -> tuple[Tensor, Tensor, Tensor]:
+def _paste(tokens: Tensor, small: Tensor, masks: Tensor, share: float) -> tuple[Tensor, Tensor, Tensor]:
     """Give some of a batch's normal scans the nodule of the scan before them, with a collar of its tissue."""
     chosen = ((masks.amax((1, 2)) == 0) & (torch.rand(len(masks), device=masks.device) < share))[:, None, None]
     given = masks.roll(1, 0) * chosen
@@ -41,7 +39,7 @@ def _paste(shown: Tensor, small: Tensor, masks: Tensor, share: float) -> tuple[T
         new = F.interpolate(weight, batch.shape[1:3], mode="bilinear")[:, 0]
         return batch.float().lerp(batch.float().roll(1, 0), new if batch.ndim == 3 else new[..., None].round())
 
-    return mixed(shown), mixed(small), masks + given
+    return mixed(tokens), mixed(small), masks + given
 
 
 def _train(
@@ -53,21 +51,21 @@ def _train(
     def batches(index: Tensor, training: bool) -> Any:
         numbers = torch.randint(views.settings.views if training else 1, index.shape).tolist()
         read = [views.read(scans[i], part, number) for i, number in zip(index.tolist(), numbers, strict=True)]
-        shown, small, masks = (on_device(torch.from_numpy(np.stack(a))) for a in zip(*read, strict=True))
+        tokens, small, masks = (on_device(torch.from_numpy(np.stack(a))) for a in zip(*read, strict=True))
         masks = masks / 255
         if training and settings.pasted:
-            shown, small, masks = _paste(shown, small, masks, settings.pasted)
-        return (shown, small), masks
+            tokens, small, masks = _paste(tokens, small, masks, settings.pasted)
+        return (tokens, small), masks
 
     positions = torch.arange(len(scans)).split([len(train), len(validation)])
-    learner = Learner(part, settings.tuned).to(device())
+    learner = Learner(part)
     fit(learner, batches, positions[0], positions[1], settings).to_csv(folder / "history.csv", index=False)
     learner.save(folder)
 
 
 def _learnt_from(scans: pd.DataFrame, part: Part) -> list[CohortScan]:
     records = scan_records(locatable(scans))
-    kept = [scan for scan in records if part == "finder" or scan.boxes or seed_from(scan.digest) % NORMAL_ZOOMS == 0]
+    kept = [scan for scan in records if part == "finder" or is_zoomed(scan)]
     return kept or records
 
 

@@ -30,7 +30,7 @@ class TokenEncoder(nn.Module):
         self.cls_token, self.pos_embed, self.patch_embed = vit.cls_token, vit.pos_embed, vit.patch_embed
         self.blocks = vit.blocks[: max(BLOCKS)]
 
-    def forward(self, pictures: Tensor, rounded: bool = True) -> Tensor:
+    def forward(self, pictures: Tensor) -> Tensor:
         patches = self.patch_embed.proj(normalise(pictures[:, None] / 255, self.mean, self.std).to(self.cls_token))
         grid, learnt = patches.shape[2:], self.pos_embed[:, 1:].mT.unflatten(2, self.learnt_grid)
         positions = F.interpolate(learnt.float(), grid, mode="bicubic", antialias=True).to(patches)
@@ -40,7 +40,7 @@ class TokenEncoder(nn.Module):
             x = block(x)
             if number in BLOCKS:
                 tap = F.layer_norm(x[:, 1:].float(), (WIDTH,)) / STEP
-                taps.append(tap.round().clamp(-127, 127).char() if rounded else tap.clamp(-127, 127))
+                taps.append(tap.round().clamp(-127, 127).char())
         return torch.cat(taps, 2).unflatten(1, grid)
 
 

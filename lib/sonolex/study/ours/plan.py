@@ -47,7 +47,10 @@ class SplitJobs(NamedTuple):
 @dataclass
 class Plan:
     run: Run
-    settings: Sonolex
+
+    @property
+    def settings(self) -> Sonolex:
+        return self.run.profile.sonolex
 
     @cached_property
     def views(self) -> ViewCache:
@@ -67,7 +70,7 @@ class Plan:
         scans, readouts = self._scans(split), READOUTS if self._ablated(split) else {FULL: READOUTS[FULL]}
         key = [self.refusable.store.folder.name, fingerprint(scans), LEXICON.options]
         key.append({name: asdict(inputs) for name, inputs in readouts.items()})
-        work = partial(score_scans, self.refusable, scans, {part: job.folder for part, job in heads.items()}, readouts)
+        work = partial(score_scans, self.refusable, scans, heads["outliner"].folder, readouts)
         title = f"sonolex-scores {split.name}"
         return Job.keyed(self.run, title, stage="scores", key=key, work=work, needs=list(heads.values()))
 

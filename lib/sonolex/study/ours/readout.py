@@ -18,7 +18,6 @@ from sonolex.study.ours.ridge import Ridge, fit_ridge, in_chunks
 PENALTY = 0.3
 SCAN_SHARE = 0.75  # of the weight; the whole scan's tokens are steadier than the zoom's, whose aim varies
 MEASURE_SCALE = 1 / 3  # small, so that the penalty holds the measures back more than the scores
-ENOUGH = 30  # scans with a category, from which malignancy is calibrated on those alone
 NEVER = -30.0  # the logit of a value that no training nodule has
 # What the first step scores: each descriptor's values, the category's rank, and malignancy. The measures follow.
 SCORES: list[Any] = [
@@ -109,10 +108,11 @@ def _fit_scores(nodules: MeasuredNodules, scaler: Scaler, emphasis: np.ndarray, 
     )
 
     means = np.array([scaler(views).mean(0) for views in np.split(nodules.tokens, len(nodules.labels))])
+    used = np.flatnonzero(emphasis)
 
     def features(among: np.ndarray, positions: np.ndarray) -> np.ndarray:
         mean = means[among[positions] // nodules.views]
-        return (mean + steadying * (scaler(nodules.tokens[among[positions]]) - mean)) * emphasis
+        return ((mean + steadying * (scaler(nodules.tokens[among[positions]]) - mean)) * emphasis).take(used, 1)
 
     # Targets that are known for the same rows are solved together.
     patterns, pattern_of = np.unique(~np.isnan(y), axis=1, return_inverse=True)
@@ -125,7 +125,7 @@ def _fit_scores(nodules: MeasuredNodules, scaler: Scaler, emphasis: np.ndarray, 
         ridge = fit_ridge(
             partial(features, known), y[np.ix_(known, own)], groups=groups[known], penalty=PENALTY * nodules.views
         )
-        fitted.weights[:, own], fitted.bias[own] = ridge.weights * emphasis[:, None], ridge.bias
+        fitted.weights[np.ix_(used, own)], fitted.bias[own] = ridge.weights * emphasis[used, None], ridge.bias
         fitted.held_out[np.ix_(known, own)] = ridge.held_out
         for rows in in_chunks(np.arange(len(unknown))):
             fitted.held_out[np.ix_(unknown[rows], own)] = features(unknown, rows) @ ridge.weights + ridge.bias
@@ -159,14 +159,6 @@ def _fit_descriptor(
     return _fit_output(evidence, labels[descriptor.name], values=values, read=read)
 
 
-def _fit_malignancy(evidence: np.ndarray, labels: pd.DataFrame) -> Output | None:
-    """With the category's score, on the nodules that have a category, if there are enough."""
-    graded = labels[MALIGNANT].where(labels.category.notna())
-    if graded.count() >= ENOUGH and graded.nunique() == 2:
-        return _fit_output(evidence, graded, values=(0, 1), read=[SCORES.index("category")])
-    return _fit_output(evidence, labels[MALIGNANT], values=(0, 1), read=[])
-
-
 def fit_scores(nodules: MeasuredNodules, inputs: ReadoutInputs) -> tuple[Readout, np.ndarray]:
     """The first step alone, and the held-out evidence of shape (nodules, views, features)."""
     nodules = nodules.first_views(inputs.views)
@@ -181,5 +173,5 @@ def fit_scores(nodules: MeasuredNodules, inputs: ReadoutInputs) -> tuple[Readout
 def with_outputs(readout: Readout, evidence: np.ndarray, labels: pd.DataFrame, inputs: ReadoutInputs) -> Readout:
     """The second step, from the evidence of the first."""
     outputs = {d.name: _fit_descriptor(evidence, labels, d, inputs.measures) for d in LEXICON.descriptors}
-    outputs[MALIGNANT] = _fit_malignancy(evidence, labels)
+    outputs[MALIGNANT] = _fit_output(evidence, labels[MALIGNANT], values=(0, 1), read=[SCORES.index("category")])
     return replace(readout, outputs={name: output for name, output in outputs.items() if output})

@@ -1,7 +1,8 @@
-"""Put one split's training scans through its finder and outliner, and fit all that needs their tokens."""
+"""Put one split's training scans through its outliner, and fit all that needs their tokens."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,48 +16,39 @@ from sonolex.study.cohort.table import scan_records
 from sonolex.study.ours.gate import Refusable, fit_gate
 from sonolex.study.ours.learner import Learner
 from sonolex.study.ours.readout import MeasuredNodules, ReadoutInputs, fit_scores
-from sonolex.study.ours.view_cache import PARTS, Part, ViewCache
-from sonolex.study.ours.views import scan_views
+from sonolex.study.ours.view_cache import PARTS, ViewCache
 
 READOUT_VIEWS = 10
-AT_ONCE = 12  # nodules
 
 
-def _features(
-    views: ViewCache, learners: Mapping[Part, Learner], count: int, nodules: Sequence[CohortScan]
-) -> Iterator[Features]:
-    """Inside the outlines that the outliner draws, as they will be measured in use."""
-    passes = {}
-    for part, learner in learners.items():
-        seen = [views.read(nodule, part, slice(count)) for nodule in nodules]
-        passes[part] = learner.segment(np.concatenate([s.shown for s in seen]), np.concatenate([s.small for s in seen]))
-    (scan_tokens, _), (zoom_tokens, chances) = passes["finder"], passes["outliner"]
-    for row, view in enumerate(view for nodule in nodules for view in scan_views(nodule, range(count), views.seed)):
-        yield measure(view.grey, view.window, chances[row], zoom_tokens[row], scan_tokens[row])
+def _features(views: ViewCache, outliner: Learner, nodule: CohortScan, count: int) -> Iterator[Features]:
+    """Of its first views, inside the outlines that the outliner draws, as they will be measured in use."""
+    whole, zoom = (views.read(nodule, part, slice(count)) for part in PARTS)
+    chances = outliner.chances(zoom.tokens, zoom.small)
+    for row, (grey, window) in enumerate(views.pictures(nodule, count)):
+        yield measure(grey, window, chances[row], zoom.tokens[row], whole.tokens[row])
 
 
-def _measure_nodules(views: ViewCache, learners: Mapping[Part, Learner], nodules: pd.DataFrame) -> MeasuredNodules:
-    count, records = min(READOUT_VIEWS, views.settings.views), scan_records(nodules)
-    features = partial(_features, views, learners, count)
-    rows = (row for start in range(0, len(records), AT_ONCE) for row in features(records[start : start + AT_ONCE]))
+def _measure_nodules(views: ViewCache, outliner: Learner, nodules: pd.DataFrame) -> MeasuredNodules:
+    count = min(READOUT_VIEWS, views.settings.views)
+    rows = (row for nodule in scan_records(nodules) for row in _features(views, outliner, nodule, count))
     return MeasuredNodules.gather(nodules, count, rows)
 
 
 def score_scans(
     refusable: Refusable,
     scans: pd.DataFrame,
-    heads: Mapping[Part, Path],
+    outliner: Path,
     readouts: Mapping[str, ReadoutInputs],
     folder: Path,
 ) -> None:
     """Store the gate, and under each readout's name its first step and its held-out evidence."""
-    views = refusable.views
-    learners = {part: Learner.trained(part, views.schedule(part).tuned, heads[part]) for part in PARTS}
-    gate = fit_gate(refusable, scan_records(scans), learners["finder"])
+    gate = fit_gate(refusable, scan_records(scans))
     arrays = {f"gate.{name}": weights for name, weights in vars(gate).items() if weights is not None}
-    nodules = _measure_nodules(views, learners, scans.dropna(subset="boxes"))
+    nodules = _measure_nodules(refusable.views, Learner.trained("outliner", outliner), scans.dropna(subset="boxes"))
+    first_step = cache(partial(fit_scores, nodules))
     for name, inputs in readouts.items():
-        readout, evidence = fit_scores(nodules, inputs)
+        readout, evidence = first_step(replace(inputs, measures=True))  # only the second step reads the measures
         arrays |= {f"{name}.{key}": array for key, array in (readout.to_arrays() | {"evidence": evidence}).items()}
     safetensors.numpy.save_file(
         {name: np.ascontiguousarray(a, np.float32) for name, a in arrays.items()}, folder / WEIGHTS

@@ -104,8 +104,7 @@ class ScanTest:
         )
 
     def from_pixels(self) -> Row:
-        best = max((candidates[0].confidence for candidates in self.candidates), default=None)
-        return self._row(self.assessment) | {"confidence": best}
+        return self._row(self.assessment)
 
     def from_box(self) -> Row:
         return self.labelled.row(
