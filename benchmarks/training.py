@@ -17,8 +17,8 @@ from sonolex.scans.reading import read_scan
 from sonolex.study.birads_net.models import BiradsNet
 from sonolex.study.carrilero.models import ATTENTION
 from sonolex.study.cohort.table import BOX, to_table
+from sonolex.study.evaluation.comparison import difference
 from sonolex.study.evaluation.metrics import with_reference
-from sonolex.study.evaluation.statistics import difference
 from sonolex.study.hardware import autocast, device, device_name
 from sonolex.study.networks.crops import PLAIN, crop
 from sonolex.study.networks.experiments import batch_source, train_and_predict, usable_splits
@@ -103,7 +103,7 @@ def main(folder: str, data: str, epochs: str = "10", size: str = "") -> None:
         print(f"{name}: {device_name()} and CPU differ by at most {gap:.4f}")
         assert gap < 0.05
         usual = timed(lambda name=name: plain(run, name))
-        change_in_auc = difference(*(with_reference(t.result, run.cohort) for t in (fast, usual)), "AUC", 1000)[0]
+        change_in_auc = difference(*(with_reference(t.result, run.cohort) for t in (fast, usual)), "AUC", 1000).estimate
         print(f"{name}: fast {fast}; plain {usual}; ratio {usual.seconds / fast.seconds:.1f}×; AUC gap {change_in_auc}")
 
 

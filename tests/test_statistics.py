@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,9 +10,10 @@ from sklearn.linear_model import LogisticRegression
 
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS
 from sonolex.study.carrilero.detection_scores import detection_scores
+from sonolex.study.evaluation.comparison import Difference, compare, difference, holm
 from sonolex.study.evaluation.metrics import METRICS
-from sonolex.study.evaluation.statistics import Estimate, difference, estimate, holm
-from sonolex.study.evaluation.verdicts import verdict
+from sonolex.study.evaluation.statistics import estimate
+from sonolex.study.evaluation.verdicts import Claim, gains_by_protocol, judge_claims, verdict
 
 
 @pytest.fixture
@@ -47,11 +50,6 @@ def test_weighted_metrics_equal_scikit_learns(rows):
     assert {name: METRICS[name](rows, w[None] * 1.0)[0] for name in expected} == pytest.approx(expected)
 
 
-def test_calibration_error_by_hand():
-    rows = pd.DataFrame({"malignant_true": [1, 0, 0, 1], "p_malignant": [0.15, 0.15, 0.15, 1.0]})
-    assert METRICS["calibration error"](rows, np.ones((1, 4)))[0] == pytest.approx(3 / 4 * (1 / 3 - 0.15))
-
-
 def test_calibration_slope_intercept_and_brier_score():
     rng = np.random.default_rng(0)
     log_odds, weights = rng.normal(0, 2, 3000), np.vstack([np.ones(3000), rng.poisson(1, 3000)])
@@ -82,29 +80,75 @@ def test_intervals_match_the_binomial_and_do_not_shrink_with_copies(rows):
 
 def test_pairing_detects_a_gain_that_separate_intervals_hide(rows):
     better = rows.assign(p_malignant=rows.p_malignant.where(rows.scan % 10 > 0, rows.malignant_true))
-    gap, p = difference(better, rows, "accuracy", 2000)
+    gap = difference(better, rows, "accuracy", 2000)
     assert estimate(better, "accuracy", 2000).low < estimate(rows, "accuracy", 2000).high
-    assert gap.low > 0 and p < 0.01
-    assert difference(rows, rows, "accuracy", 200) == ((0, 0, 0), 1)
+    assert gap.estimate.low > 0 and gap.p < 0.01
+    same = difference(rows, rows, "accuracy", 200)
+    assert same.p == 1 and same.estimate.low < 0 < same.estimate.high
+
+
+def called(right, model="a", protocol="cv"):
+    """Cancers, of which a model calls those that are `right`."""
+    scans = {"scan": range(len(right)), "group": range(len(right)), "source": "s", "repeat": 0, "malignant_true": 1.0}
+    return pd.DataFrame(scans | {"p_malignant": np.asarray(right, float), "model": model, "protocol": protocol})
+
+
+def test_a_clear_gain_stays_significant_in_a_large_table():
+    others = [called(np.arange(200) % 2, model=f"rival {number}") for number in range(60)]
+    table = compare(pd.concat([called(np.ones(200)), *others]), "a", ["accuracy"], 200)
+    assert len(table) == 60 and set(table.n) == {200} and table["p, Holm"].max() < 1e-6
+
+
+def test_three_scans_get_their_difference_and_no_test():
+    table = compare(pd.concat([called([1, 1, 1]), called([0, 0, 0], "b")]), "a", ["accuracy"], 200)
+    assert (table.n.item(), table.difference.item().value) == (3, 1) and table.p.isna().all()
+
+
+@pytest.mark.parametrize("scans", [12, 100])
+def test_equal_models_seldom_differ(scans):
+    rng = np.random.default_rng(0)
+    pairs = [[called(rng.random(scans) < 0.8) for _ in range(2)] for _ in range(200)]
+    assert np.mean([difference(*pair, "accuracy", 200).p < 0.05 for pair in pairs]) < 0.07
+
+
+def test_the_detectable_difference_is_found_four_times_in_five():
+    planned = Difference(0, 0.02, 500, 500)
+    values = np.random.default_rng(0).normal(planned.detectable(tests=10), planned.error, 1000)
+    assert np.mean([replace(planned, value=value).p < 0.05 / 10 for value in values]) == pytest.approx(0.8, abs=0.04)
 
 
 def test_holm_by_hand():
     np.testing.assert_allclose(holm([0.01, 0.04, np.nan, 0.03, 0.005]), [0.03, 0.06, np.nan, 0.06, 0.02])
 
 
+CLAIM = Claim(paper="", text="a beats b", better="a", worse="b", metric="accuracy", protocol="cv", published="")
+
+
 @pytest.mark.parametrize(
     ("gap", "p", "margin", "expected"),
     [
-        ((0.1, 0.05, 0.2), 0.01, 0, "holds"),
-        ((-0.1, -0.2, -0.05), 0.01, 0, "does not hold"),
-        ((0.1, 0.01, 0.2), 0.2, 0, "cannot tell at this sample size"),
-        ((0, -0.02, 0.02), 1, 0.03, "holds"),
-        ((0, -0.05, 0.05), 1, 0.03, "cannot tell at this sample size"),
-        ((np.nan,) * 3, np.nan, 0, "not run"),
+        (Difference(0.1, 0.02, 99, 99), 0.01, 0, "holds"),
+        (Difference(-0.1, 0.02, 99, 99), 0.01, 0, "does not hold"),
+        (Difference(0.1, 0.05, 99, 99), 0.2, 0, "cannot tell: this sample could detect 0.14"),
+        (Difference(0, 0.01, 99, 99), np.nan, 0.03, "holds"),
+        (Difference(0, 0.025, 99, 99), np.nan, 0.03, "cannot tell: this sample could detect 0.07"),
+        (Difference(0, np.nan, 5, 3), np.nan, 0.03, "cannot tell: only 3 group(s) of scans"),
+        (Difference(), np.nan, 0, "not run"),
     ],
 )
 def test_verdicts(gap, p, margin, expected):
-    assert verdict(Estimate(*gap), p, margin) == expected
+    assert verdict(replace(CLAIM, margin=margin), gap, p, tests=1) == expected
+
+
+def test_a_claim_is_judged_under_its_own_protocol_and_an_unfair_one_not_at_all():
+    good, poor = np.ones(50), np.arange(50) % 2
+    rows = pd.concat([called(poor), called(good, "b"), called(good, "a", "five-fold"), called(poor, "b", "five-fold")])
+    claims = [CLAIM, replace(CLAIM, text="unfair", unfair="it is frozen")]
+    judged = judge_claims(rows, claims, 200)
+    assert list(judged.verdict) == ["does not hold", "needs a GPU: it is frozen"]
+    assert judged["p, Holm"].iloc[0] == CLAIM.test(rows, "cv", 200).p
+    gains = gains_by_protocol(rows, claims, 200)["our gain"].droplevel(["claim", "source"])
+    assert {protocol: gain.value for protocol, gain in gains.items()} == {"cv": -0.5, "five-fold": 0.5}
 
 
 def test_detection_scores_by_hand():

@@ -84,7 +84,7 @@ def test_every_model_has_its_rows_or_its_reason(study, predictions):
     for name, rows in {"birads-net-table-3": TABLE_III, "birads-net-table-4": TABLE_IV}.items():
         assert list(table(study, name).model.unique()) == list(rows)
     verdicts = table(study, "claims").groupby("claim").verdict.first()
-    assert verdicts["Attention beats rad-densenet"] == "not run" and "frozen" in verdicts["Pretraining helps"]
+    assert verdicts["Attention beats rad-densenet"] == "not run" and "needs a GPU" in verdicts["Pretraining helps"]
 
 
 def test_the_headline_follows_from_the_predictions_table(study, run, predictions):

@@ -43,14 +43,14 @@ from .evaluation.agreement import (
     radiologist_calls as radiologist_calls,
     reader_agreement as reader_agreement,
 )
+from .evaluation.comparison import compare as compare
 from .evaluation.metrics import MALIGNANCY as MALIGNANCY, public_table as public_table, with_reference as with_reference
 from .evaluation.statistics import (
     by_descriptor as by_descriptor,
-    compare as compare,
     in_order as in_order,
     summarise as summarise,
 )
-from .evaluation.verdicts import judge_claims as judge_claims
+from .evaluation.verdicts import gains_by_protocol as gains_by_protocol, judge_claims as judge_claims
 from .networks.crops import crop as crop
 from .networks.experiments import train_models as train_models
 from .ours import breakdowns as breakdowns

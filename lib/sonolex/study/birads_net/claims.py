@@ -25,6 +25,7 @@ def birads_net_claims(profile: Profile) -> list[Claim]:
             better=f"birads-net{better}",
             worse=f"birads-net{worse}",
             metric="accuracy",
+            protocol="five-fold",
             published=gain,
             unfair=caveat if frozen else "",
         )

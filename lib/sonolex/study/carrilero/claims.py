@@ -9,7 +9,7 @@ NO_COST = 0.03  # the most accuracy that may be lost for "costs no accuracy" to 
 
 
 def carrilero_claims(profile: Profile) -> list[Claim]:
-    claim = partial(Claim, paper="Carrilero", better="attention", metric="mean kappa")
+    claim = partial(Claim, paper="Carrilero", better="attention", metric="mean kappa", protocol="cv")
     beats = partial(claim, published="+0.03 over the second best in cv")
     masks = "" if profile.first_paper.encoder_learning_rate else "only the last soft mask is trained"
     plain = ("vgg16", "vgg19", "resnet", "densenet", "mobilenet", "rad-densenet")
@@ -17,7 +17,7 @@ def carrilero_claims(profile: Profile) -> list[Claim]:
         *(beats(text=f"Attention beats {name}", worse=name) for name in plain),
         beats(text="Attention beats residual attention", worse="residual-attention", unfair=masks),
         claim(text="Attention beats the mean of the same grid", worse="attention-mean-pooled", published="not tested"),
-        claim(text="YOLO's cropping helps", worse="attention-no-yolo", published="+0.16 in cv, +0.09 on test"),
+        claim(text="YOLO's cropping helps", worse="attention-no-yolo", protocol="test", published="+0.09 on test"),
         claim(
             text="Descriptors cost no accuracy",
             worse="attention-malignancy-only",

@@ -109,13 +109,6 @@ def _called(measure: str, rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray
     }[measure]
 
 
-def calibration_error(rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
-    """Expected calibration error of the probability of malignancy, over ten bins of equal width."""
-    truth, scores = _scores(rows)
-    bins = np.equal.outer((scores * 10).astype(int).clip(max=9), np.arange(10))
-    return abs(weights @ (bins * np.nan_to_num(truth - scores)[:, None])).sum(1) / (weights @ ~np.isnan(truth))
-
-
 def brier(rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
     truth, scores = _scores(rows)
     return mean((truth - scores) ** 2, weights)
@@ -172,7 +165,6 @@ METRICS: dict[str, Metric] = {
     },
     "AUC": auc,
     "majority": partial(majority, "malignant"),
-    "calibration error": calibration_error,
     "calibration slope": partial(_recalibration, slope=True),
     "calibration intercept": partial(_recalibration, slope=False),
     "Brier score": brier,

@@ -1,4 +1,4 @@
-"""Confidence intervals and paired comparisons, from resampling whole groups."""
+"""Figures with their confidence intervals, from resampling whole groups."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from sonolex.study.evaluation.metrics import METRICS, Metric, label_pairs
 
 
 class Estimate(NamedTuple):
-    """A figure and its 95% percentile interval."""
+    """A figure and its 95% interval."""
 
     value: float
     low: float
@@ -60,37 +60,6 @@ def summarise(rows: pd.DataFrame, by: Sequence[str], metrics: Sequence[str], res
         if any(np.isfinite(figure.value) for figure in found):
             table.append([*key, part.scan.nunique(), *(figure if resamples else figure.value for figure in found)])
     return pd.DataFrame(table, columns=[*by, "n", *metrics]).set_index(list(by))
-
-
-def difference(first: pd.DataFrame, second: pd.DataFrame, metric: str, resamples: int) -> tuple[Estimate, float]:
-    """First minus second on the scans that both predicted, under the same resamples, and its two-sided p-value."""
-    first, second = first[first.scan.isin(second.scan)], second[second.scan.isin(first.scan)]
-    drawn = group_weights(first.group, resamples)
-    gaps = draws(first, metric, drawn) - draws(second, metric, drawn)
-    usable = gaps[1:][np.isfinite(gaps[1:])]
-    tail = (min((usable <= 0).sum(), (usable >= 0).sum()) + 1) / (len(usable) + 1)
-    return Estimate.of(gaps), min(2 * tail, 1.0) if np.isfinite(gaps[0]) else np.nan
-
-
-def holm(p_values: Iterable[float]) -> np.ndarray:
-    """Holm's step-down correction, over the comparisons that could be made."""
-    p = pd.Series(list(p_values), dtype=float)
-    rising = p.dropna().sort_values()
-    return (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1).reindex(p.index).to_numpy()
-
-
-def compare(rows: pd.DataFrame, model: str, metrics: Sequence[str], resamples: int) -> pd.DataFrame:
-    """One model minus each other one, by source, with one correction over the whole table."""
-    table = pd.DataFrame(
-        [
-            (source, metric, other, *difference(scans[scans.model == model], theirs, metric, resamples))
-            for source, scans in rows.groupby("source")
-            for metric in metrics
-            for other, theirs in scans[scans.model != model].groupby("model", sort=False)
-        ],
-        columns=["source", "metric", "against", "difference", "p"],
-    ).dropna(subset="p")
-    return table.assign(**{"p, Holm": holm(table.p)}).set_index(["source", "metric", "against"])
 
 
 def in_order(rows: pd.DataFrame, models: Iterable[str]) -> pd.DataFrame:

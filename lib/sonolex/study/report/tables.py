@@ -20,7 +20,9 @@ def _shown(table: pd.DataFrame) -> pd.DataFrame:
     def show(cell: Any) -> str:
         if not _is_estimate(cell) and pd.isna(cell):
             return ""
-        return f"{cell:.3f}" if isinstance(cell, float) else str(cell)
+        if not isinstance(cell, float):
+            return str(cell)
+        return "<0.001" if 0 < cell < 0.0005 else f"{cell:.3f}"
 
     return _flat(table).astype(object).map(show)
 
