@@ -1,6 +1,7 @@
 # Real scans on two cores. Encoders are frozen, and their features are computed once for a few views of each scan.
 name: cpu
 seed: 0
+sources: [breast, busi, uclm]  # add busbra for BUS-BRA, which the published figures leave out
 
 splits: {cv_folds: 10, cv_repeats: 1, test_repeats: 2}
 

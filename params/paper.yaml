@@ -1,6 +1,7 @@
 # Both papers' protocols in full, for a GPU. "Ours" marks a value that the paper does not give.
 name: paper
 seed: 0
+sources: [breast, busi, uclm]  # add busbra for BUS-BRA, which the published figures leave out
 
 # Files that cannot be fetched, relative to this one:
 # weights:

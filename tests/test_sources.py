@@ -3,19 +3,22 @@ import shutil
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import sonolex
 from PIL import Image
 
 from sonolex.errors import InputError
-from sonolex.study.cohort.download import Download, download
+from sonolex.study.cohort.download import DOWNLOADS, Download, download
 from sonolex.study.cohort.other_organs import other_organs
 from sonolex.study.cohort.phantoms import example_phantom
 from sonolex.study.cohort.record import CohortScan
-from sonolex.study.cohort.sources import load_sources
+from sonolex.study.cohort.sources import load_sources, require_sources
 from sonolex.study.cohort.table import scan_records, to_table
+from sonolex.study.profile import load_profile
 
 BOX = [40, 50, 140, 90]
 
@@ -120,23 +123,53 @@ def test_a_folder_without_scans_is_an_error(tmp_path):
         load_sources(tmp_path)
 
 
-def test_download_checks_sums_and_goes_on_after_a_failure(tmp_path):
+class Publisher(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        return self.send_error(403) if "python-requests" in self.headers["User-Agent"] else super().do_GET()
+
+
+def test_download_checks_sums_and_gives_each_failure_after_fetching_the_rest(tmp_path):
     pair(tmp_path / "packed/Set", "a.png")
     archive = shutil.make_archive(tmp_path / "served/set", "zip", tmp_path / "packed")
     checksum = hashlib.sha256((tmp_path / archive).read_bytes()).hexdigest()
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")) as server:
+    with HTTPServer(("127.0.0.1", 0), partial(Publisher, directory=tmp_path / "served")) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        wanted = {
-            "gone/Set": Download("set.zip", f"{url}/gone.zip", checksum),
-            "altered/Set": Download("set.zip", f"{url}/set.zip", "0" * 64),
-            "good/Set": Download("set.zip", f"{url}/set.zip", checksum),
+        good = Download("set.zip", f"http://127.0.0.1:{server.server_port}/set.zip", checksum, "a.png")
+        offered = {
+            "gone/Set": good._replace(url=f"{good.url}.gone"),
+            "altered/Set": good._replace(sha256="0" * 64),
+            "good/Set": good,
+            "unnamed/Set": good,
         }
-        gone, altered = download(tmp_path / "data", wanted)
+        with pytest.raises(InputError, match=r"(?s)gone/Set: 404.*set\.zip\.gone.*altered/Set: SHA256"):
+            download(tmp_path / "data", ["gone", "altered", "good"], offered)
         server.shutdown()
-    assert f"{url}/gone.zip" in gone and "checksum" in altered
     assert list((tmp_path / "data").rglob("*.*")) == [tmp_path / "data/good/Set/a.png"]
-    assert download(tmp_path / "data", {"good/Set": wanted["good/Set"]}) == []  # not fetched again
+    (tmp_path / "data/good/Set").rename(tmp_path / "data/good/moved")
+    download(tmp_path / "data", ["good"], offered)  # the server is gone, so nothing may be fetched again
+    assert not (tmp_path / "data/good/Set").exists()
+
+
+def test_kaggles_archive_of_busi_serves_as_it_is(tmp_path):
+    pair(tmp_path / "packed/Dataset_BUSI_with_GT/benign", "benign (1).png", "benign (1)_mask.png")
+    archive = Path(shutil.make_archive(tmp_path / "data/busi/archive", "zip", tmp_path / "packed"))
+    place = "busi/Dataset_BUSI_with_GT"
+    download(tmp_path / "data", ["busi"], {place: DOWNLOADS[place]._replace(url="unreachable")})
+    assert list(load_sources(tmp_path / "data")[0].index) == ["busi/benign (1).png"] and archive.exists()
+
+
+def test_only_the_named_open_sets_are_read_and_a_missing_one_stops_the_study(tmp_path):
+    pair(tmp_path / "data/busi/benign", "benign (1).png", "benign (1)_mask.png")
+    (tmp_path / "data/busbra").mkdir()
+    assert "`sources`" in load_sources(tmp_path / "data", load_profile("cpu").sources)[2]["busbra"]
+    done = sonolex("reproduce", "--profile", "cpu", "--data", tmp_path / "data", cwd=tmp_path)
+    assert done.returncode == 1 and "uclm/BUS-UCLM" in done.stderr and not (tmp_path / "runs").exists()
+
+
+def test_a_study_of_ones_own_scans_needs_no_public_set(phantoms, tmp_path):
+    require_sources(phantoms, load_profile("cpu"))
+    with pytest.raises(InputError, match="lacks breast"):
+        require_sources(tmp_path, load_profile("cpu"))
 
 
 def test_a_record_survives_the_table_and_refuses_a_misspelt_label(phantoms):

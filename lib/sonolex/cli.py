@@ -27,12 +27,14 @@ def reproduce(
     profile: Annotated[str, Option(help="demo, cpu, paper or a YAML file. By default, what suits the data.")] = "",
     data: Annotated[Path | None, Option(envvar="SONOLEX_DATA", help="The folder of sources.")] = None,
     out: Annotated[Path | None, Option(help="The run folder. By default runs/PROFILE.")] = None,
-    download: Annotated[bool, Option("--download", help="Fetch the open sets into the data folder.")] = False,
+    download: Annotated[bool, Option("--download", help="Fetch the profile's sources into the data folder.")] = False,
     force: Annotated[list[str] | None, Option(help="Compute this stage, model or job again. May be repeated.")] = None,
     device: Annotated[str, Option(help="cpu, cuda or mps. By default an NVIDIA GPU, if one works.")] = "",
 ) -> None:
     """Run every notebook, and write the report."""
-    from sonolex.study.profile import profile_path
+    from sonolex.study.cohort.download import download as fetch
+    from sonolex.study.cohort.sources import require_sources
+    from sonolex.study.profile import load_profile, profile_path
     from sonolex.study.report import runner
     from sonolex.study.run import Run, default_profile, find_data
 
@@ -42,14 +44,14 @@ def reproduce(
         os.environ[hardware.SETTING] = device
         hardware.device()  # a wrong one is refused before anything is written
     if download:
-        from sonolex.study.cohort.download import download as fetch
-
         data = data or Path("data")
         data.mkdir(parents=True, exist_ok=True)
-        for instruction in fetch(data):
-            print(instruction, file=sys.stderr)
     source = find_data(data)
     settings = profile_path(profile or default_profile(source))
+    if source and download:
+        fetch(source, load_profile(str(settings)).sources)
+    elif source and profile:
+        require_sources(source, load_profile(str(settings)))
     run = Run.open(str(settings), source, out)
     print(f"Running the {run.profile.name} profile on {source or 'generated phantoms'}, in {run.folder}")
     if source is None:

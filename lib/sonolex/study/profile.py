@@ -16,6 +16,7 @@ Rate = Annotated[float, Field(ge=0, strict=False)]  # YAML reads 1e-3 as text
 Share = Annotated[float, Field(gt=0, lt=1)]
 Range = Annotated[tuple[float, float], Field(strict=False)]
 File = Annotated[Path, Field(strict=False)]
+OpenSet = Literal["breast", "busi", "uclm", "busbra"]  # those that can be downloaded
 FIVE_FOLD_REPEATS = 2  # in the split file; the papers' models run the first
 BROUGHT = ("yolo", "vgg19", "rad-densenet", "residual-attention")  # models whose weights a user may have to bring
 
@@ -114,6 +115,7 @@ class Compute(Settings):
 class Profile(Settings):
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
     seed: Annotated[int, Field(ge=0)] = 0
+    sources: list[OpenSet] = ["breast", "busi", "uclm"]  # any other open set in the data folder is not read
     phantoms: Annotated[int, Field(ge=10)] = 80
     resamples: Annotated[int, Field(ge=100)] = 2000
     weights: dict[str, File] = {}  # by one of BROUGHT, or by a timm name

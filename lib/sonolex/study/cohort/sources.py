@@ -1,32 +1,52 @@
 """Read a data folder: each subfolder is a public set, or has a manifest."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
 from sonolex.errors import InputError
 from sonolex.study.cohort import other_organs
+from sonolex.study.cohort.download import lacking
 from sonolex.study.cohort.manifest import read_manifest
 from sonolex.study.cohort.measuring import measure_files
 from sonolex.study.cohort.public_sets import LOADERS
 from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.sheets import find_sheet
 from sonolex.study.cohort.table import to_table
+from sonolex.study.profile import OpenSet, Profile
 from sonolex.threads import map_in_threads
 
+OPEN_SETS: tuple[str, ...] = get_args(OpenSet)
 
-def load_sources(data: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
+
+def _folders(data: Path) -> list[Path]:
+    return [data] if find_sheet(data, "manifest") else sorted(data.glob("[!.]*/"))
+
+
+def require_sources(data: Path, profile: Profile) -> None:
+    """Stop if a set that the profile's file names is missing, unless this is a study of the user's own scans."""
+    if "sources" not in profile.model_fields_set or any(find_sheet(folder, "manifest") for folder in _folders(data)):
+        return
+    if missing := lacking(data, profile.sources):
+        raise InputError(
+            f"The {profile.name} profile names its sources, and {data} lacks {', '.join(missing)}. Add --download, "
+            "which also unpacks an archive that is already there, or name other `sources` in a copy of the profile."
+        )
+
+
+def load_sources(data: Path, named: Collection[str] = OPEN_SETS) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
     """The cohort of every source in a folder, each reader's labels, and notes on what in it was not used.
 
-    Every file is checked, and all problems are raised together.
+    Of the open sets, only those that are `named` are read. Every file is checked, and all problems are raised together.
     """
     rows: list[CohortScan] = []
     problems: list[str] = []
     readings: list[dict[str, Any]] = []
     notes = {}
-    for folder in [data] if find_sheet(data, "manifest") else sorted(data.glob("[!.]*/")):
+    for folder in _folders(data):
         if manifest := find_sheet(folder, "manifest"):
             # The prefix keeps private scans from ever passing for a public set of the same name.
             source = f"own-{folder.name}" if folder.name in LOADERS else folder.name
@@ -34,11 +54,14 @@ def load_sources(data: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]
             rows, problems, readings = rows + read.scans, problems + read.problems, readings + read.readings
             if read.notes:
                 notes[f"{folder.name}/{manifest.name}"] = "; ".join(read.notes)
+        elif folder.name in OPEN_SETS and folder.name not in named:
+            notes[folder.name] = "not used: it is not among the profile's `sources`"
         elif folder.name in LOADERS:
             try:
                 listed = list(LOADERS[folder.name](folder))
             except FileNotFoundError as error:
-                notes[folder.name] = f"not used: {error}"
+                packed = folder.name in OPEN_SETS and any(folder.glob("*.zip"))
+                notes[folder.name] = f"not used: {error}" + ("; --download unpacks its archive" if packed else "")
                 continue
             for scan, faults in map_in_threads(measure_files, listed, f"Reading {folder.name}"):
                 problems += [message for _, message in faults]
