@@ -32,9 +32,9 @@ from sonolex.study.cohort.sources import load_sources
 from sonolex.study.cohort.table import BOX, scan_records
 from sonolex.study.jobs import run_jobs
 from sonolex.study.networks.experiments import batch_source, train_models
-from sonolex.study.ours.assembly import FULL
 from sonolex.study.ours.networks import pretrained_encoder
 from sonolex.study.ours.plan import Plan
+from sonolex.study.ours.readout import FULL
 from sonolex.study.ours.risk import fit_risk
 from sonolex.study.ours.view_cache import PARTS
 from sonolex.study.ours.views import MILD, scan_views

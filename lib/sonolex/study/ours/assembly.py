@@ -19,24 +19,12 @@ from sonolex.model.risk import RiskModel
 from sonolex.model.runtime import Weights, part
 from sonolex.scans.panes import find_panes
 from sonolex.study.cohort.table import scan_records, unfound_probability
-from sonolex.study.ours.readout import ReadoutInputs, with_outputs
+from sonolex.study.ours.readout import FULL, READOUTS, with_outputs
 from sonolex.study.ours.risk import fit_risk
 from sonolex.study.ours.testing import FOUND, LabelledScan
-from sonolex.study.ours.views import MILD
 
 THRESHOLDS = 0.5, SURE
 MAY_LOSE = 0.02  # of the validation nodules that are outlined
-FULL = "the full model"
-READOUTS = {
-    FULL: ReadoutInputs(),
-    "one mean over the zoom, no regions": ReadoutInputs(regions=False),
-    "no tokens from the zoom": ReadoutInputs(zoom=False),
-    "no tokens from the whole scan": ReadoutInputs(scan=False),
-    "no geometry or echo measures": ReadoutInputs(measures=False),
-    "no augmented views in the readout": ReadoutInputs(views=1),
-    "no harsh views in the readout": ReadoutInputs(views=MILD),
-    "no steadying of the readout": ReadoutInputs(steadying=1),
-}
 
 
 def threshold_for(outlined: Sequence[float]) -> float:

@@ -17,12 +17,14 @@ from sonolex.study.ours.refusals import organs_refused
 from sonolex.study.run import Run
 
 PROTOCOLS = ("final", "external", "five-fold", "test")
+CHANGES = ["scan", "variant", "readout", "changed"]
 
 
 @dataclass
 class Evaluation:
     predictions: pd.DataFrame
     variants: pd.DataFrame  # ablations, and the scans altered or beside another
+    changes: pd.DataFrame  # for each readout and altered scan, whether the category changed
     history: pd.DataFrame
     bundles: dict[str, Path]  # by split
     organs: pd.DataFrame  # how many scans of other organs the final bundle refuses
@@ -46,7 +48,8 @@ def _predictions(done: list[SplitJobs]) -> pd.DataFrame:
     ]
     if not tables:
         raise NotRun("The data is too small to hold any scans out.")
-    return pd.concat(tables, ignore_index=True)
+    rows = pd.concat(tables, ignore_index=True)
+    return rows.reindex(columns=rows.columns.union(CHANGES, sort=False))
 
 
 def train_sonolex(run: Run, protocols: Iterable[str] = PROTOCOLS) -> Evaluation:
@@ -61,7 +64,14 @@ def train_sonolex(run: Run, protocols: Iterable[str] = PROTOCOLS) -> Evaluation:
     bundles = {jobs.split.name: jobs.describer.folder / "bundle" for jobs in done}
     final = [jobs.describer for jobs in done if jobs.split.protocol == "final"]
     organs = organs_refused(run, final[0]) if final else pd.DataFrame()
-    return Evaluation(rows[rows.variant.isna()], rows[rows.variant.notna()], pd.concat(curves), bundles, organs)
+    return Evaluation(
+        predictions=rows[rows.variant.isna()].drop(columns=["readout", "changed"]).astype({"refused": bool}),
+        variants=rows[rows.variant.notna() & rows.readout.isna()],
+        changes=rows.loc[rows.readout.notna(), CHANGES],
+        history=pd.concat(curves),
+        bundles=bundles,
+        organs=organs,
+    )
 
 
 def export_sonolex(run: Run, trained: Path) -> Path:

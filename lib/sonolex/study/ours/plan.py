@@ -18,9 +18,10 @@ from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.splits import Split
 from sonolex.study.cohort.table import fingerprint, scan_records
 from sonolex.study.jobs import Job, run_jobs
-from sonolex.study.ours.assembly import FULL, READOUTS, Assembly
+from sonolex.study.ours.assembly import Assembly
 from sonolex.study.ours.gate import Refusable
 from sonolex.study.ours.heads import heads_job, locatable
+from sonolex.study.ours.readout import FULL, READOUTS
 from sonolex.study.ours.scores import score_scans
 from sonolex.study.ours.testing import held_out_rows
 from sonolex.study.ours.view_cache import PARTS, Part, ViewCache

@@ -14,6 +14,7 @@ from sonolex.lexicon import CATEGORIES, DESCRIPTORS, LEXICON, Descriptor
 from sonolex.model.measures import MEASURES, REGIONS, Features
 from sonolex.model.readout import MALIGNANT, Output, Readout, Scaler
 from sonolex.study.ours.ridge import Ridge, fit_ridge, in_chunks
+from sonolex.study.ours.views import MILD
 
 PENALTY = 0.3
 SCAN_SHARE = 0.75  # of the weight; the whole scan's tokens are steadier than the zoom's, whose aim varies
@@ -37,6 +38,19 @@ class ReadoutInputs:
     measures: bool = True
     views: int | None = None
     steadying: float = 3.0  # differences between one nodule's views are enlarged so much, to be ignored the more
+
+
+FULL = "the full model"
+READOUTS = {
+    FULL: ReadoutInputs(),
+    "one mean over the zoom, no regions": ReadoutInputs(regions=False),
+    "no tokens from the zoom": ReadoutInputs(zoom=False),
+    "no tokens from the whole scan": ReadoutInputs(scan=False),
+    "no geometry or echo measures": ReadoutInputs(measures=False),
+    "no augmented views in the readout": ReadoutInputs(views=1),
+    "no harsh views in the readout": ReadoutInputs(views=MILD),
+    "no steadying of the readout": ReadoutInputs(steadying=1),
+}
 
 
 @dataclass

@@ -16,6 +16,7 @@ from sonolex.scans.masks import read_mask
 from sonolex.scans.reading import Scan, read_scan
 from sonolex.study.cohort.record import CohortScan
 from sonolex.study.ours.alterations import CALIPERS, UNPAINTED, altered, beside
+from sonolex.study.ours.readout import FULL
 
 FOUND = 0.3  # the Dice from which an outline has found the labelled nodule
 FIRST_PASS, NO_THRESHOLD, BESIDE = "outline from the first pass alone", "no threshold", "beside another scan"
@@ -26,6 +27,12 @@ FROM_PIXELS = {"five-fold": "automatic", "test": "test", "external": "external"}
 FROM_BOX = {"five-fold": "five-fold", "test": "test-manual"}
 
 Row = dict[str, Any]  # of the predictions table
+
+
+def _scan_category(assessment: Assessment) -> str | None:
+    """That of the scan's most suspicious nodule."""
+    worst = max(assessment.nodules, key=lambda nodule: nodule.p_malignant or 0, default=None)
+    return worst.category if worst else None
 
 
 class LabelledScan(NamedTuple):
@@ -48,12 +55,11 @@ class LabelledScan(NamedTuple):
         return 2 * np.count_nonzero(drawn & mask) / (np.count_nonzero(drawn) + np.count_nonzero(mask))
 
     def scan_row(self, assessment: Assessment, protocol: str, variant: str | None = None) -> Row:
-        """What is said of the whole scan, whose category is that of its most suspicious nodule."""
-        worst = max(assessment.nodules, key=lambda nodule: nodule.p_malignant or 0, default=None)
+        """What is said of the whole scan."""
         return {
             **{"protocol": protocol, "variant": variant, "scan": self.record.name, "refused": not assessment.views},
             **{"p_malignant": assessment.p_malignant, "nodules": len(assessment.nodules)},
-            "scan category": worst.category if worst else None,
+            "scan category": _scan_category(assessment),
         }
 
     def row(self, assessment: Assessment, protocol: str, variant: str | None = None) -> Row:
@@ -86,7 +92,11 @@ class ScanTest:
         self.passes = self.model.first_passes(scan)
         self.admitted = self.model.gate.admit(scan, self.passes)
         self.candidates = [self.model.locator.candidates(view) for view in self.admitted.views]
-        self.assessment = assess_candidates(self.model, self.admitted, self.candidates)
+        self.assessment = self.read_by(self.model)
+
+    def read_by(self, model: Pipeline) -> Assessment:
+        """By a model with the same networks, but perhaps another readout or threshold."""
+        return assess_candidates(model, self.admitted, self.candidates)
 
     def _row(self, assessment: Assessment, variant: str | None = None) -> Row:
         return self.labelled.row(assessment, FROM_PIXELS[self.protocol], variant)
@@ -114,17 +124,21 @@ class ScanTest:
     def beside(self, neighbour: Scan) -> Row:
         return self._row(assess(self.model, beside(self.labelled.scan, neighbour)), BESIDE)
 
-    def altered(self) -> Iterator[Row]:
-        scans = altered(self.labelled.scan, self.labelled.record)
-        assessed = {name: assess(self.model, scan) for name, scan in scans.items()}
-        assessed[UNPAINTED] = assess(self._seeing_calipers, scans[CALIPERS])
-        for name, assessment in assessed.items():
-            yield self.labelled.scan_row(assessment, FROM_PIXELS[self.protocol], name)
+    def altered(self, readouts: Mapping[str, Pipeline]) -> Iterator[Row]:
+        """For each alteration the model's row, and a row for each readout on whether its category changes."""
+        scans, protocol = altered(self.labelled.scan, self.labelled.record), FROM_PIXELS[self.protocol]
+        yield self.labelled.scan_row(assess(self._seeing_calipers, scans[CALIPERS]), protocol, UNPAINTED)
+        for name, scan in scans.items():
+            after = replace(self, labelled=self.labelled._replace(scan=scan))
+            yield self.labelled.scan_row(after.assessment, protocol, name)
+            for readout, model in {FULL: self.model, **readouts}.items():
+                changed = _scan_category(after.read_by(model)) != _scan_category(self.read_by(model))
+                yield {"variant": name, "scan": self.labelled.record.name, "readout": readout, "changed": changed * 1}
 
     def ablated(self, readouts: Mapping[str, Pipeline]) -> Iterator[Row]:
         eager = replace(self.model, settings=replace(self.model.settings, threshold=0))
         for name, model in {**readouts, NO_THRESHOLD: eager}.items():
-            yield self._row(assess_candidates(model, self.admitted, self.candidates), name)
+            yield self._row(self.read_by(model), name)
         measured = any(view.measured is not None for view in self.passes)
         yield self._row(assess(self._seeing_calipers, self.labelled.scan) if measured else self.assessment, LEFT_IN)
         if self.labelled.mask is not None:
@@ -150,4 +164,4 @@ def held_out_rows(
         if record.boxes and protocol == "test":
             yield test.beside(read_scan(scans[number - 1].path))
         if ablations and protocol == "external" and record.digest in to_alter:
-            yield from test.altered()
+            yield from test.altered(ablations)
