@@ -87,9 +87,9 @@ def test_held_out_readings_learn_true_labels_and_not_shuffled_ones():
 @pytest.mark.parametrize(
     ("outlined", "threshold"),
     [
-        ([0.55, *[0.9] * 48], 0.55),
-        ([0.55, 0.6239, *[0.9] * 48], 0.623),  # one in fifty may be lost
-        ([0.2, 0.9], 0.5),
+        ([0.61, *[0.9] * 48], 0.61),
+        ([0.61, 0.6239, *[0.9] * 48], 0.623),  # one in fifty may be lost
+        ([0.2, 0.9], 0.6),
         ([0.9], 0.7),
         ([], 0.7),
     ],

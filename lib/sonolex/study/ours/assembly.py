@@ -23,7 +23,7 @@ from sonolex.study.ours.readout import FULL, READOUTS, with_outputs
 from sonolex.study.ours.risk import fit_risk
 from sonolex.study.ours.testing import FOUND, LabelledScan
 
-THRESHOLDS = 0.5, SURE
+THRESHOLDS = 0.6, SURE  # at a left-out hospital, a lower one only flagged more normal scans
 MAY_LOSE = 0.02  # of the validation nodules that are outlined
 
 
