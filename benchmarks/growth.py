@@ -30,6 +30,7 @@ from sonolex.study.networks.experiments import train_models
 from sonolex.study.ours.experiments import train_sonolex
 from sonolex.study.ours.networks import WIDTH
 from sonolex.study.ours.readout import MeasuredNodules, ReadoutInputs, fit_scores
+from sonolex.study.ours.scores import READOUT_VIEWS
 from sonolex.study.profile import profile_path
 from sonolex.study.run import Run
 
@@ -64,12 +65,12 @@ def copies() -> None:
 
 
 def readout() -> None:
-    """At the full model's size: four views of each nodule, and all labels known."""
+    """At the full model's size: all views of each nodule, and all labels known."""
     rng, width = np.random.default_rng(0), WIDTH * len(BLOCKS)
     labels = pd.DataFrame([draw_labels(rng, n % 2 == 0) | {"group": n, "malignant": n % 2 * 1.0} for n in range(COUNT)])
     shapes = (len(REGIONS) + 1, width), (len(REGIONS), width), len(MEASURES)
-    features = (Features(*(rng.random(shape, np.float32) for shape in shapes)) for _ in range(4 * COUNT))
-    fit_scores(MeasuredNodules.gather(labels.assign(orientation="parallel"), 4, features), ReadoutInputs())
+    features = (Features(*(rng.random(shape, np.float32) for shape in shapes)) for _ in range(READOUT_VIEWS * COUNT))
+    fit_scores(MeasuredNodules.gather(labels.assign(orientation="parallel"), READOUT_VIEWS, features), ReadoutInputs())
 
 
 def detector() -> None:

@@ -70,7 +70,8 @@ birads_net:
 sonolex:
   scan_size: 280
   zoom_size: 224
-  views: 6
-  mirror: true
-  finder: {epochs: 18, batch: 16, learning_rate: 3e-3, weight_decay: 0.05}
-  outliner: {epochs: 16, batch: 16, learning_rate: 3e-3, weight_decay: 0.05}
+  views: 10
+  mirror: false
+  repeats: 2
+  finder: {epochs: 14, batch: 16, learning_rate: 3e-3, weight_decay: 0.05, pasted: 0.5}
+  outliner: {epochs: 12, batch: 16, learning_rate: 3e-3, weight_decay: 0.05}

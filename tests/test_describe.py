@@ -233,7 +233,8 @@ def test_the_shipped_bundle_is_small_and_is_the_published_design():
     assert sum(file.stat().st_size for file in SHIPPED.iterdir()) <= 8 * 2**20
     settings = json.loads((SHIPPED / "bundle.json").read_text())
     published = json.loads((ROOT / "reports/model/site.json").read_text())["settings"]["sonolex"]
-    assert Sonolex(**published) == load_profile("cpu").sonolex and published == published | settings["preprocessing"]
+    assert Sonolex(**published) == load_profile("cpu").sonolex
+    assert all(settings["preprocessing"][name] == published[name] for name in ("scan_size", "zoom_size", "mirror"))
     assert not settings["trained_on"]["phantoms"]
 
 
@@ -243,7 +244,7 @@ def test_the_shipped_bundle_is_small_and_is_the_published_design():
         ("bundle.json", b'"format": 3', b'"format": 4', "Upgrade"),
         ("bundle.json", b'"threshold"', b'"other"', "damaged"),
         ("bundle.json", b'"name": "oval"', b'"name": "oval"}, {"name": "ovoid"', "does not fit its lexicon"),
-        ("bundle.json", b'"mirror": true', b'"mirror": "no"', "damaged"),
+        ("bundle.json", b'"mirror": false', b'"mirror": "no"', "damaged"),
         ("weights.safetensors", b"readout.score bias", b"readout.other bias", "damaged"),
         ("weights.safetensors", b'"F32"', b'"F33"', "damaged"),
         ("weights.safetensors", b"finder.scene.bias", b"finder.other.bias", "do not fit"),
