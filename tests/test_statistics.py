@@ -14,6 +14,7 @@ from sonolex.study.evaluation.comparison import Difference, compare, difference,
 from sonolex.study.evaluation.metrics import METRICS
 from sonolex.study.evaluation.statistics import estimate
 from sonolex.study.evaluation.verdicts import Claim, gains_by_protocol, judge_claims, verdict
+from sonolex.study.ours.breakdowns import effect
 
 
 @pytest.fixture
@@ -165,3 +166,10 @@ def test_detection_scores_by_hand():
     assert list(scores[["precision", "recall", "flagged"]]) == pytest.approx([1 / 3, 1 / 2, 1])
     assert scores["AP50"] == pytest.approx((51 + 50 * 0.5) / 101)
     assert scores["AP50-95"] == pytest.approx((3 * 76 + 7 * 51) / 1010)
+
+
+def test_a_neighbours_nodule_changes_the_scans_category_but_not_the_labelled_nodules():
+    alone = pd.DataFrame([{"scan": "a", "source": "s", "p_malignant": 0.01, "category": "3", "scan category": "3"}])
+    beside = alone.assign(variant="beside", **{"scan category": "5"})
+    assert effect(alone, beside)["biopsy call changes"].all()
+    assert not effect(alone, beside, "category")[["category changes", "biopsy call changes"]].any(axis=None)

@@ -131,12 +131,12 @@ def subgroups(rows: pd.DataFrame, cohort: pd.DataFrame, metrics: list[str], resa
     return table[table.n >= 10]
 
 
-def _to_biopsy(rows: pd.DataFrame) -> pd.Series:
-    return rows["scan category"].notna() & ~rows["scan category"].isin(REASSURING)
+def _to_biopsy(categories: pd.Series) -> pd.Series:
+    return categories.notna() & ~categories.isin(REASSURING)
 
 
-def effect(plain: pd.DataFrame, altered: pd.DataFrame) -> pd.DataFrame:
-    """How the answers on the same scans differ once they are altered."""
+def effect(plain: pd.DataFrame, altered: pd.DataFrame, category: str = "scan category") -> pd.DataFrame:
+    """How the answers on the same scans differ once they are altered. `category` names the column that is compared."""
     table = []
     for (variant, source), after in pd.concat([altered, altered.assign(source="all")]).groupby(["variant", "source"]):
         after = after.set_index("scan")
@@ -145,8 +145,8 @@ def effect(plain: pd.DataFrame, altered: pd.DataFrame) -> pd.DataFrame:
         changes = {
             "mean change of probability": shift.mean(),
             "mean absolute change": shift.abs().mean(),
-            "category changes": (after["scan category"].fillna("") != before["scan category"].fillna("")).mean(),
-            "biopsy call changes": (_to_biopsy(after) != _to_biopsy(before)).mean(),
+            "category changes": (after[category].fillna("") != before[category].fillna("")).mean(),
+            "biopsy call changes": (_to_biopsy(after[category]) != _to_biopsy(before[category])).mean(),
         }
         table.append({"change": variant, "source": source, "n": len(after), **changes})
     return pd.DataFrame(table).set_index(["change", "source"]) if table else pd.DataFrame()
