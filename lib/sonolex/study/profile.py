@@ -89,12 +89,6 @@ class Pass(Schedule):
 
     pasted: Annotated[float, Field(ge=0, le=1)] = 0  # the share of normal scans that get another scan's nodule
 
-    @model_validator(mode="after")
-    def _frozen(self) -> "Pass":
-        if self.encoder_learning_rate:
-            raise ValueError("our model's encoder is frozen, so remove encoder_learning_rate")
-        return self
-
 
 class Sonolex(Settings):
     scan_size: Annotated[int, Field(ge=56, multiple_of=14)]
@@ -154,6 +148,9 @@ def load_profile(name: str) -> Profile:
             for e in error.errors()
         ]
         raise InputError("\n  ".join([f"{path} has wrong settings:", *faults])) from None
+    # Not in the settings' own checks, for a stored run may have this rate, which the first release ignored.
+    if profile.sonolex.finder.encoder_learning_rate or profile.sonolex.outliner.encoder_learning_rate:
+        raise InputError(f"{path}: sonolex: our model's encoder is frozen, so remove encoder_learning_rate")
     weights = {model: path.parent / file.expanduser() for model, file in profile.weights.items()}
     for model, file in weights.items():
         if model not in BROUGHT and not _is_timm_name(model):
