@@ -128,11 +128,13 @@ class ScanTest:
         """For each alteration the model's row, and a row for each readout on whether its category changes."""
         scans, protocol = altered(self.labelled.scan, self.labelled.record), FROM_PIXELS[self.protocol]
         yield self.labelled.scan_row(assess(self._seeing_calipers, scans[CALIPERS]), protocol, UNPAINTED)
+        models = {FULL: self.model, **readouts}
+        before = {readout: _scan_category(self.read_by(model)) for readout, model in models.items()}
         for name, scan in scans.items():
             after = replace(self, labelled=self.labelled._replace(scan=scan))
             yield self.labelled.scan_row(after.assessment, protocol, name)
-            for readout, model in {FULL: self.model, **readouts}.items():
-                changed = _scan_category(after.read_by(model)) != _scan_category(self.read_by(model))
+            for readout, model in models.items():
+                changed = _scan_category(after.read_by(model)) != before[readout]
                 yield {"variant": name, "scan": self.labelled.record.name, "readout": readout, "changed": changed * 1}
 
     def ablated(self, readouts: Mapping[str, Pipeline]) -> Iterator[Row]:

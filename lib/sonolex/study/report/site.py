@@ -12,6 +12,7 @@ from sonolex.description.html import render
 from sonolex.description.spreadsheet import as_text
 from sonolex.errors import InputError
 from sonolex.files import check_format, check_ours, read_json, replacing, write_json
+from sonolex.study.cohort.sources import OPEN_SETS
 from sonolex.study.provenance import differences
 from sonolex.study.report.blocks import Disclosure, read_page
 from sonolex.study.report.page import PHANTOMS
@@ -29,7 +30,6 @@ CREDITS = {
     "dataset-b": "Dataset B (UDIAT), under its owners' licence agreement.",
     "busis": "BUSIS, under its owners' licence agreement.",
 }
-OPEN_SOURCES = ("breast", "busi", "uclm", "busbra")  # their file names are public already
 PHANTOM_SOURCES = ("phantom-a", "phantom-b")
 
 
@@ -93,7 +93,8 @@ def publish(run: Path, site: Path, with_scans: bool = False) -> None:
     if (report / PREDICTIONS).exists():
         predictions = pd.read_csv(report / PREDICTIONS, dtype=str, keep_default_na=False)
         if not with_scans:
-            private = predictions.image[~predictions.source.isin(OPEN_SOURCES + PHANTOM_SOURCES * record["phantoms"])]
+            # The open sets' file names are public already.
+            private = predictions.image[~predictions.source.isin(OPEN_SETS + PHANTOM_SOURCES * record["phantoms"])]
             predictions.loc[private.index, "image"] = [f"scan-{number + 1}" for number in pd.factorize(private)[0]]
     ours = read_json(site / MARKER)["files"] if (site / MARKER).exists() else []
 
