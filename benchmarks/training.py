@@ -21,9 +21,11 @@ from sonolex.study.evaluation.comparison import difference
 from sonolex.study.evaluation.metrics import with_reference
 from sonolex.study.hardware import autocast, device, device_name
 from sonolex.study.networks.crops import PLAIN, crop
-from sonolex.study.networks.experiments import batch_source, train_and_predict, usable_splits
+from sonolex.study.networks.experiments import batch_source, usable_splits
 from sonolex.study.networks.features import BatchSource
 from sonolex.study.networks.targets import encode, value_weights
+from sonolex.study.networks.training import train_and_predict
+from sonolex.study.profile import Search
 from sonolex.study.run import Run
 
 MODELS = {"attention": ATTENTION, "birads-net": BiradsNet()}
@@ -34,7 +36,7 @@ class Crops(Dataset):
     """Decodes and augments each scan on the CPU, every time."""
 
     def __init__(self, source: BatchSource, scans: pd.Index, training: bool) -> None:
-        self.model, self.recipe, self.scans = source.model, source.recipe, to_table(source.scans).loc[scans]
+        self.frame, self.scans = source.frame, to_table(source.scans).loc[scans]
         self.change = source.recipe.augmentation if training else PLAIN
         self.targets = encode(self.scans)
         self.targets |= {f"weight {k}": w for k, w in value_weights(self.targets, source.recipe.balance).items()}
@@ -44,7 +46,8 @@ class Crops(Dataset):
 
     def __getitem__(self, i: int) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         row = self.scans.iloc[i]
-        image = crop(read_scan(row.path).grey, row[BOX], self.model.framing, self.recipe.size, self.change)[0]
+        framing, size, surround = self.frame
+        image = crop(read_scan(row.path).grey, row[BOX], framing, size, self.change, surround=surround)[0]
         return image, {name: labels[i] for name, labels in self.targets.items()}
 
 
@@ -94,7 +97,7 @@ def device_against_cpu(source: BatchSource) -> float:
 
 def main(folder: str, data: str, epochs: str = "10", size: str = "") -> None:
     run = Run.open("paper", data, folder)
-    change = {"epochs": int(epochs), "stop_after": None} | ({"size": int(size)} if size else {})
+    change = {"epochs": int(epochs), "stop_after": None, "search": Search()} | ({"size": int(size)} if size else {})
     recipes = {key: getattr(run.profile, key).model_copy(update=change) for key in ("first_paper", "birads_net")}
     run.profile = run.profile.model_copy(update=recipes)
     for name in MODELS:

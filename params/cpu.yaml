@@ -1,4 +1,5 @@
-# Real scans on two cores. Encoders are frozen, and their features are computed once for a few views of each scan.
+# Real scans on two cores. Encoders are frozen, but for BI-RADS-Net's last block, and their features are computed
+# once for a few views of each scan.
 name: cpu
 seed: 0
 sources: [breast, busi, uclm]  # add busbra for BUS-BRA, which the published figures leave out
@@ -9,10 +10,12 @@ yolo: {backbone: resnet18, size: 256, epochs: 24, batch: 16, learning_rate: 1e-3
 
 first_paper:
   size: 450
-  cached_views: 4
-  epochs: 24
+  surround: {beside: 0.2, above: 0.2, behind: 0.6}
+  cached_views: 3
+  epochs: 16
   batch: 32
   learning_rate: 3e-3
+  search: {skipped_blocks: [0, 1], learning_rate: [1e-3, 5e-3]}
   weight_decay: 0.1
   dropout: 0.3
   balance: 0.5
@@ -26,14 +29,16 @@ first_paper:
     flip: true
 
 birads_net:
-  size: 256
-  cached_views: 4
-  epochs: 60
-  batch: 32
+  size: 128
+  surround: {beside: 0.2, above: 0.2, behind: 0.6}
+  cached_views: 6
+  trained_blocks: 1
+  epochs: 8
+  batch: 16
   learning_rate: 1e-3
-  reduce_after: 6
-  stop_after: 12
+  encoder_learning_rate: 1e-4
   dropout: 0.3
+  balance: 0.5
   augmentation:
     zoom: [-0.2, 0.2]
     shift_width: [-0.1, 0.1]

@@ -12,6 +12,7 @@ yolo: {backbone: resnet18, size: 96, epochs: 30, batch: 8, learning_rate: 2e-3}
 
 first_paper:
   size: 130
+  surround: {beside: 0.2, above: 0.2, behind: 0.6}
   cached_views: 2
   epochs: 20
   batch: 16

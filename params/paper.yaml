@@ -42,7 +42,9 @@ first_paper:
     brightness: [-25, 25]
     rotation_degrees: [-18, 18]  # 0.05 of a turn
     flip: true
-  epochs: 30  # ours, as are the rest
+  surround: {beside: 0.2, above: 0.2, behind: 0.6}  # ours, as are the rest
+  search: {skipped_blocks: [0, 1]}
+  epochs: 30
   batch: 32
   learning_rate: 1e-3
   encoder_learning_rate: 1e-5

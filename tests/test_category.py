@@ -1,6 +1,9 @@
 """The first paper's way from descriptors to a category."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
 from sklearn.linear_model import LogisticRegression
@@ -8,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS, FINDINGS, LEXICON
 from sonolex.study.carrilero.category import certain
 from sonolex.study.carrilero.nodule import PaperNodule
-from sonolex.study.carrilero.regression import fit_multinomial
+from sonolex.study.carrilero.regression import assign_categories, fit_multinomial
 from sonolex.study.carrilero.rules import apply_rules
 from sonolex.study.cohort.phantoms import draw_labels
 
@@ -62,3 +65,17 @@ def test_a_reassuring_category_never_stands_alone_against_a_high_probability():
     assert described.category == "3" and described.to_dict()["disagreement"]
     assert "disagree" in described.text and "calls for tissue diagnosis" in described.text
     assert not nodule(BENIGN, 0.02).disagreement
+
+
+def test_a_round_nodules_orientation_never_reaches_the_regression_and_a_networks_own_category_stands():
+    cases = [{"orientation": value} for value in DESCRIPTORS["orientation"] for _ in range(9)]
+    regression = fit_multinomial(list(map(certain, cases)), ["3"] * 9 + ["5"] * 9)
+    rows = pd.DataFrame(cases[::9]).assign(protocol="cv", repeat=0, fold=0)
+
+    def categories(**columns):
+        return list(assign_categories(rows.assign(**columns), {"cv/0/0": regression}))
+
+    assert categories(shape="oval") == ["3", "5"] and len(set(categories(shape="round"))) == 1
+    assert categories(shape="oval", category=["2", None]) == ["2", "5"]
+    described = [replace(nodule(case | {"shape": "round"}), regression=regression) for case in cases[::9]]
+    assert [own.category for own in described] == categories(shape="round")

@@ -98,7 +98,7 @@ def test_jobs_record_their_environment_and_only_differences_are_shown(run):
     environments = ledger.environments(run.folder, run.outputs)
     assert differences(environments)[1] == {"jobs": 1, "models": "vgg16", "device": "<a GPU>"}
     (run.folder / "executed").mkdir()
-    write_report(run.folder / "report", run.folder / "executed", run.record | {"environments": environments}, None)
+    write_report(run.folder / "report", run.folder / "executed", run.record | {"environments": environments}, {})
     assert "<td>&lt;a GPU&gt;</td>" in (run.folder / "report/index.html").read_text()
 
 

@@ -19,7 +19,7 @@ from sonolex.study.carrilero.models import ATTENTION, BASELINES, Model
 from sonolex.study.carrilero.residual_attention import SoftMask
 from sonolex.study.cohort.phantoms import draw_labels
 from sonolex.study.networks.architecture import Network
-from sonolex.study.networks.encoders import FourStageVgg
+from sonolex.study.networks.encoders import Vgg
 from sonolex.study.networks.targets import encode
 
 MODELS = {"attention": ATTENTION} | BASELINES | TABLE_III | TABLE_IV
@@ -41,16 +41,16 @@ def test_every_model_has_its_outputs_learns_everywhere_and_can_overfit(name):
     features = net.features(torch.rand(4, 1, 66, 66) * torch.rand(4, 1, 1, 66))
     chances = net.probabilities(outputs := net.head(features))
     tasks = model.tasks if isinstance(model, BiradsNet) else FINDINGS if model.describes else ()
-    assert set(chances) == {*tasks, "malignant"}
+    assert set(chances) - {"category"} == {*tasks, "malignant"} and ("category" in chances) == ("inside" in name)
     for finding, values in chances.items():
-        assert values.shape == ((4, len(FINDINGS[finding])) if finding in FINDINGS else (4,))
+        assert values.shape == targets[finding].shape
 
     (start := net.loss(outputs, targets)).backward()
     unreached = {key for key, p in net.named_parameters() if p.requires_grad and p.grad is None}
     beyond_the_cut = {
         key
         for key in unreached
-        if isinstance(net.encoder, FourStageVgg) and model.tap == "grid" and int(key.split(".")[2]) >= 24
+        if isinstance(net.encoder, Vgg) and model.skipped_blocks and int(key.split(".")[2]) >= 24
     }
     assert unreached == beyond_the_cut
     assert next(net.parameters()).grad.abs().sum() > 0
@@ -69,7 +69,7 @@ def test_the_stem_starts_as_pooling_and_gives_vgg16_196_by_512():
     images = Stem()(crops)
     expected = torch.nn.functional.max_pool2d(crops[..., 1:-1, 1:-1], 2).expand(1, 3, 224, 224)
     torch.testing.assert_close(images, expected, atol=2e-3, rtol=0)
-    assert ATTENTION.build_encoder()(images)["grid"].shape == (1, 512, 14, 14)
+    assert Network(ATTENTION).features(crops).shape == (1, 512, 14, 14)
 
 
 def test_attention_follows_the_papers_equations():
@@ -146,8 +146,18 @@ def test_any_timm_name_serves_under_either_head(head, backbone):
     net = Network(Model(head, backbone)).eval()
     with torch.no_grad():
         features = net.features(crops := torch.rand(1, 1, 130, 130))
-        assert features.shape[:2] == (1, net.encoder.width) and features.ndim == (4 if head == "attention" else 2)
+        assert features.shape[:2] == (1, net.encoder.widths[-1]) and features.ndim == (4 if head == "attention" else 2)
         assert net(crops)["shape"].shape == (1, 3)
+
+
+@pytest.mark.parametrize("backbone", ["resnet18", "densenet", "efficientnet", "convnext_atto"])
+def test_an_encoders_blocks_halve_the_map_and_add_up_to_the_network(backbone):
+    encoder, features = Model("plain", backbone).build_encoder().eval(), torch.rand(1, 3, 64, 64)
+    whole, shapes = encoder.body.forward_features(features), []
+    for block in encoder.blocks():
+        shapes.append((features := block(features)).shape[1:3])
+    assert torch.equal(features, whole)
+    assert shapes[::-1] == [(width, 2 ** (i + 1)) for i, width in enumerate(encoder.widths[::-1])]
 
 
 def test_a_backbone_has_its_own_normalisation_and_loads_from_a_file(tmp_path):
@@ -156,7 +166,7 @@ def test_a_backbone_has_its_own_normalisation_and_loads_from_a_file(tmp_path):
     save_file(given.state_dict(), tmp_path / "own.safetensors")
     encoder, images = Model("plain", "test_vit").build_encoder().eval(), torch.rand(1, 3, 160, 160)
     encoder.load_pretrained(tmp_path / "own.safetensors")
-    torch.testing.assert_close(encoder(images)["pooled"], given.forward_features(2 * images - 1)[:, 1:].mean(1))
+    torch.testing.assert_close(encoder(images, 1).mean((2, 3)), given.forward_features(2 * images - 1)[:, 1:].mean(1))
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,7 @@ def features(run):
     for name, model in (MODELS | {"whole": BASELINES["attention-no-yolo"]}).items():
         source = batch_source(run, model)
         (source := replace(source, scans=source.scans[:2])).fill_caches()
-        for view, cache in enumerate(source.caches):
+        for view, cache in enumerate(source.caches.values()):
             found[f"{name} {view}"] = sketch(cache.read(entry_name(source.scans[1]), ["features"]))
     return found
 
@@ -156,7 +156,7 @@ def attribution(run):
     maps, shares = explain(run, run.cohort.loc[["phantom-a/001.png"]])
     methods = ("attention: all", "Grad-CAM: shape", "Integrated Gradients: shape")
     return {name: sketch(maps[name] / maps[name].mean()) for name in methods} | {
-        "shares": shares.mean().iloc[:3].tolist()
+        "shares": shares.mean(numeric_only=True).iloc[:3].tolist()
     }
 
 

@@ -9,11 +9,12 @@ from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 
 from sonolex.lexicon import CATEGORIES, DESCRIPTORS
+from sonolex.study.carrilero.attribution_checks import AREA, LIKENESS, ON_NODULE, attribution_checks
 from sonolex.study.carrilero.detection_scores import detection_scores
 from sonolex.study.evaluation.comparison import Difference, compare, difference, holm
-from sonolex.study.evaluation.metrics import METRICS
+from sonolex.study.evaluation.metrics import METRICS, without_misses
 from sonolex.study.evaluation.statistics import estimate
-from sonolex.study.evaluation.verdicts import Claim, gains_by_protocol, judge_claims, verdict
+from sonolex.study.evaluation.verdicts import Claim, Level, gains_by_protocol, judge_claims, verdict
 from sonolex.study.ours.breakdowns import effect
 
 
@@ -150,6 +151,35 @@ def test_a_claim_is_judged_under_its_own_protocol_and_an_unfair_one_not_at_all()
     assert judged["p, Holm"].iloc[0] == CLAIM.test(rows, "cv", 200).p
     gains = gains_by_protocol(rows, claims, 200)["our gain"].droplevel(["claim", "source"])
     assert {protocol: gain.value for protocol, gain in gains.items()} == {"cv": -0.5, "five-fold": 0.5}
+
+
+def test_an_accuracy_over_80_percent_need_not_beat_the_commonest_value(rows):
+    truth = np.where(rows.index < 270, "oval", "round")
+    rows = rows.assign(shape_true=truth, shape="oval", model="a", protocol="cv", source="s")
+    claims = [replace(CLAIM, metric="shape accuracy", worse=Level(bar)) for bar in (0.8, "shape majority", 0.99)]
+    judged = judge_claims(rows, claims, 200)
+    assert [gain.value for gain in judged["our gain"]] == pytest.approx([0.1, 0, -0.09])
+    assert [verdict.split(":")[0] for verdict in judged.verdict] == ["holds", "cannot tell", "does not hold"]
+
+
+def test_a_scan_that_either_side_missed_counts_for_neither():
+    rows = pd.DataFrame({"scan": [1, 2, 3] * 2, "found": [False, True, True, True, False, np.nan]})
+    assert list(without_misses(rows).scan) == [3, 3]
+
+
+def test_a_map_that_follows_the_picture_fails_the_check_by_random_weights():
+    scans = table_of(*[{}] * 20).assign(group=range(20))
+    figures = {"edges": (0.3, 0.95), "true": (0.8, 0.1)}
+    measures = pd.concat(
+        pd.DataFrame({"scan": scans.index, "method": method, ON_NODULE: share, AREA: 0.3, LIKENESS: likeness})
+        for method, (share, likeness) in figures.items()
+    ).reset_index()
+    verdicts = attribution_checks(measures, scans, 200).verdict.str.split(":").str[0]
+    assert verdicts["edges"].to_dict() == {
+        "The map depends on the weights": "does not hold",
+        "The map favours the nodule": "cannot tell",
+    }
+    assert set(verdicts["true"]) == {"holds"}
 
 
 def test_detection_scores_by_hand():

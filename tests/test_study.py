@@ -16,6 +16,7 @@ import sonolex as library
 from sonolex.lexicon import LEXICON
 from sonolex.model.risk import category_of
 from sonolex.study.birads_net.models import TABLE_III, TABLE_IV
+from sonolex.study.carrilero.detection import yolo_boxes
 from sonolex.study.carrilero.models import BASELINES
 from sonolex.study.cohort.phantoms import example_phantom
 from sonolex.study.report import tables
@@ -79,10 +80,11 @@ def test_every_model_has_its_rows_or_its_reason(study, predictions):
     baselines = table(study, "baselines").set_index("model").status
     missing = set(baselines.index[baselines != "run"])
     assert "RadImageNet" in baselines["rad-densenet"] and missing <= {"rad-densenet", "vgg19", "attention-vgg19"}
+    missing |= {name for name, model in TABLE_III.items() if not model.pretrained}
     assert set(predictions.model) == {"sonolex", "attention", *BASELINES, *TABLE_III, *TABLE_IV} - missing
     assert not predictions.duplicated(["model", "protocol", "repeat", "source", "image"]).any()
     for name, rows in {"birads-net-table-3": TABLE_III, "birads-net-table-4": TABLE_IV}.items():
-        assert list(table(study, name).model.unique()) == list(rows)
+        assert list(table(study, name).model.unique()) == [row for row in rows if row not in missing]
     verdicts = table(study, "claims").groupby("claim").verdict.first()
     assert verdicts["Attention beats rad-densenet"] == "not run" and "needs a GPU" in verdicts["Pretraining helps"]
 
@@ -109,6 +111,8 @@ def test_the_rules_were_applied(predictions):
 )
 def test_describe_gives_the_evaluated_answer(study, run, predictions, model, protocol, bundle):
     rows = predictions.query("model == @model and protocol == @protocol and fold == 0").dropna(subset="shape")
+    if model == "attention":  # below YOLO's threshold, `describe` reports no nodule
+        rows = rows[rows.index.isin(yolo_boxes(run).found)]
     assert len(rows) >= 3
     for scan, row in rows.iterrows():
         nodule = library.describe(run.cohort.path[scan], model=next(study.glob(bundle))).nodules[0]

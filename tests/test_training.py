@@ -9,6 +9,7 @@ from conftest import cleaned_run, sonolex
 from PIL import Image, ImageOps
 from safetensors.torch import load_file
 
+from sonolex.errors import InputError
 from sonolex.model.bundle import read_bundle
 from sonolex.model.encoder import encoder_file
 from sonolex.model.pipeline import Pipeline
@@ -21,11 +22,12 @@ from sonolex.study.evaluation.metrics import with_reference
 from sonolex.study.evaluation.statistics import estimate
 from sonolex.study.hardware import device
 from sonolex.study.loop import fit
-from sonolex.study.networks.experiments import batch_source, train_and_predict, train_models, usable_splits
+from sonolex.study.networks.experiments import batch_source, train_models, usable_splits
+from sonolex.study.networks.training import kept_source, train_and_predict
 from sonolex.study.ours.learner import Learner
 from sonolex.study.ours.plan import Plan
 from sonolex.study.ours.view_cache import ViewCache
-from sonolex.study.profile import Schedule, load_profile
+from sonolex.study.profile import Schedule, Search, load_profile
 
 pytestmark = pytest.mark.slow
 
@@ -59,7 +61,8 @@ def test_the_test_scans_labels_cannot_reach_the_predictions(tmp_path, phantoms):
     split = run.splits("five-fold")[0].within(run.cohort.index[~run.cohort.normal])
     for name in ("true", "false"):
         (tmp_path / name).mkdir()
-        train_and_predict(batch_source(run, ATTENTION), split, None, tmp_path / name)
+        (source := batch_source(run, ATTENTION)).fill_caches()
+        train_and_predict(source, split, None, tmp_path / name)
         run.cohort.loc[split.scans("test"), ["malignant", "shape"]] = 1.0, "round"
     assert (tmp_path / "true/predictions.csv").read_text() == (tmp_path / "false/predictions.csv").read_text()
 
@@ -92,7 +95,7 @@ def test_jobs_repeat_exactly_travel_between_runs_and_follow_every_change(tmp_pat
 
 @pytest.mark.parametrize("model", [ATTENTION, BiradsNet()])
 def test_the_paper_profiles_fine_tuning_at_a_small_size(tmp_path, phantoms, model):
-    paper, small = load_profile("paper"), {"size": 66, "epochs": 1}
+    paper, small = load_profile("paper"), {"size": 66, "epochs": 1, "search": {}}
     recipes = {key: getattr(paper, key).model_dump(mode="json") | small for key in ("first_paper", "birads_net")}
     run = cleaned_run(tmp_path, phantoms, **recipes)
     source = batch_source(run, model)
@@ -101,6 +104,43 @@ def test_the_paper_profiles_fine_tuning_at_a_small_size(tmp_path, phantoms, mode
     for key in ["encoder.body.0.weight", *(["stem.convolution.weight"] if model is ATTENTION else [])]:
         assert 0 < (after[key] - before[key].cpu()).abs().max() < 0.01
     assert pd.read_csv(tmp_path / "predictions.csv").p_malignant.between(0, 1).all()
+
+
+def test_each_split_keeps_the_settings_with_the_least_validation_loss(tmp_path, phantoms):
+    search = {"skipped_blocks": [0, 1], "learning_rate": [0.0, 0.01]}
+    run = cleaned_run(tmp_path, phantoms, first_paper={"size": 66, "cached_views": 1, "epochs": 8, "search": search})
+    source, split = batch_source(run, BASELINES["mobilenet"]), usable_splits(run, ["test"])[0]
+    source.fill_caches()
+    train_and_predict(source, split, None, tmp_path)
+    tried, kept = pd.read_csv(tmp_path / "search.csv"), kept_source(source, tmp_path)
+    assert tried["validation loss"].nunique() == 4 and tried.kept.argmax() == tried["validation loss"].argmin()
+    searched = (tmp_path / "predictions.csv").read_text()
+    train_and_predict(kept.with_settings({"search": Search()}), split, None, tmp_path)
+    assert (tmp_path / "predictions.csv").read_text() == searched
+    assert len(batch_source(run, BASELINES["residual-attention"]).candidates) == 2  # it is one block
+
+
+def test_the_last_block_learns_from_cached_features_as_it_would_in_the_whole_network(tmp_path, phantoms):
+    recipe = {"size": 66, "cached_views": 1, "epochs": 1, "trained_blocks": 1, "encoder_learning_rate": 1e-4}
+    run = cleaned_run(tmp_path, phantoms, birads_net=recipe)
+    source = batch_source(run, BiradsNet("mobilenet"))
+    source.fill_caches()
+    train_and_predict(source, split := usable_splits(run, ["test"])[0], None, tmp_path)
+    net, after = source.network().eval(), load_file(tmp_path / "weights.safetensors")
+    changed = {
+        key
+        for key, before in net.encoder.body.state_dict().items()
+        if (before.cpu() != after[f"encoder.body.{key}"]).any()
+    }
+    assert {key.removeprefix("blocks.").split(".")[0] for key in changed} == {"5", "6", "conv_head", "bn2"}
+    net.load_state_dict(after)
+    with torch.no_grad():
+        whole = net.probabilities(net(source.crops(source.positions(split.scans("test")), augment=False)))
+    np.testing.assert_allclose(
+        pd.read_csv(tmp_path / "predictions.csv").p_malignant, whole["malignant"].cpu(), atol=0.03
+    )
+    with pytest.raises(InputError, match="trained_blocks must be below 5"):
+        source.with_settings({"trained_blocks": 5}).fill_caches()
 
 
 def test_a_new_scan_costs_only_its_own_features_and_changes_no_others(tmp_path, phantoms):
@@ -114,7 +154,7 @@ def test_a_new_scan_costs_only_its_own_features_and_changes_no_others(tmp_path, 
     assert written[0] < written[1] and [len(files) for files in written] == [5 * 3, 6 * 3]
     anew = replace(whole, scans=whole.scans[:6], cache=tmp_path / "anew")
     anew.fill_caches()
-    for ours, theirs in zip(whole.caches, anew.caches, strict=True):
+    for ours, theirs in zip(whole.caches.values(), anew.caches.values(), strict=True):
         entry = entry_name(whole.scans[3])
         np.testing.assert_allclose(ours.read(entry, ["features"]), theirs.read(entry, ["features"]), atol=0.05)
 

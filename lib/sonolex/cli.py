@@ -113,10 +113,13 @@ def check(data: Path) -> None:
 
 @app.command()
 def merge(source: Path, run: Path) -> None:
-    """Bring another run's finished jobs into this one, so that they are not computed again."""
+    """Bring another run's finished jobs into this one. Those of another profile stand beside this one's results."""
+    from sonolex.study.beside import set_beside
     from sonolex.study.upkeep import merge_runs
 
     print(f"Brought in {merge_runs(source, run)} jobs.")
+    if name := set_beside(source, run):
+        print(f"The next `sonolex reproduce --out {run}` shows the results of {name} beside its own.")
 
 
 @app.command()

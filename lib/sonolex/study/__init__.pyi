@@ -1,8 +1,16 @@
+from .beside import other_profiles as other_profiles
 from .birads_net.checks import disagreement_and_errors as disagreement_and_errors, margin_kinds as margin_kinds
 from .birads_net.claims import birads_net_claims as birads_net_claims
-from .birads_net.models import TABLE_III as TABLE_III, TABLE_IV as TABLE_IV, BiradsNet as BiradsNet
+from .birads_net.models import (
+    TABLE_III as TABLE_III,
+    TABLE_IV as TABLE_IV,
+    BiradsNet as BiradsNet,
+    fair_variants as fair_variants,
+)
 from .birads_net.network import three_channels as three_channels
 from .carrilero.attribution import attention_map as attention_map, explain as explain, nodule_crop as nodule_crop
+from .carrilero.attribution_checks import attribution_checks as attribution_checks
+from .carrilero.box_effects import ways_of_boxing as ways_of_boxing
 from .carrilero.claims import carrilero_claims as carrilero_claims
 from .carrilero.detection import (
     detection_split as detection_split,
@@ -20,7 +28,7 @@ from .carrilero.regression import (
     fit_split as fit_split,
     stated as stated,
 )
-from .carrilero.rule_effects import rule_effects as rule_effects
+from .carrilero.rule_effects import apply_rules_to as apply_rules_to, rule_effects as rule_effects
 from .carrilero.rules import apply_rules as apply_rules
 from .cohort import cleaning as cleaning
 from .cohort.audit import read_audit as read_audit, score_detectors as score_detectors
@@ -44,7 +52,12 @@ from .evaluation.agreement import (
     reader_agreement as reader_agreement,
 )
 from .evaluation.comparison import compare as compare
-from .evaluation.metrics import MALIGNANCY as MALIGNANCY, public_table as public_table, with_reference as with_reference
+from .evaluation.metrics import (
+    MALIGNANCY as MALIGNANCY,
+    public_table as public_table,
+    with_reference as with_reference,
+    without_misses as without_misses,
+)
 from .evaluation.statistics import (
     by_descriptor as by_descriptor,
     in_order as in_order,

@@ -1,5 +1,6 @@
 """The typed settings of a study, read from a YAML profile."""
 
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,6 +11,8 @@ from sonolex.errors import InputError
 from sonolex.files import study_files
 
 Count = Annotated[int, Field(ge=1)]
+Blocks = Annotated[int, Field(ge=0)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
 Folds = Annotated[int, Field(ge=2)]
 Side = Annotated[int, Field(ge=66)]  # the stem and five poolings leave one pixel of this
 Rate = Annotated[float, Field(ge=0, strict=False)]  # YAML reads 1e-3 as text
@@ -70,18 +73,52 @@ class Schedule(Settings):
     stop_after: Count | None = None
 
 
+class Surround(Settings):
+    """The tissue that a crop shows around the box, as shares of the box's width or height."""
+
+    beside: Rate = 0
+    above: Rate = 0
+    behind: Rate = 0
+
+
+class Search(Settings):
+    """Values to try in place of the recipe's own. Each split keeps the combination with the least validation loss."""
+
+    skipped_blocks: list[Blocks] = []
+    learning_rate: list[Rate] = []
+    encoder_learning_rate: list[Annotated[Rate, Field(gt=0)]] = []
+    dropout: list[Dropout] = []
+
+    @property
+    def combinations(self) -> list[dict[str, float]]:
+        tried = {name: values for name, values in self if values}
+        return [dict(zip(tried, values, strict=True)) for values in product(*tried.values())]
+
+
 class Recipe(Schedule):
     size: Side
-    cached_views: Count | None = None  # of each scan, for a frozen encoder; without it, each step draws its own
-    dropout: Annotated[float, Field(ge=0, lt=1)]
+    surround: Surround | None = None  # with it, a square crop is the smallest that shows it, and not the largest
+    cached_views: Count | None = None  # of each scan, for the frozen blocks; without it, each step draws its own
+    skipped_blocks: Blocks | None = None  # the encoder's last ones, which are not read; by default the paper's
+    trained_blocks: Blocks = 0  # the last ones that are read, which learn from cached views of the block before
+    dropout: Dropout
     balance: Annotated[float, Field(ge=0, le=1)] = 0  # a descriptor's value weighs its frequency ** -balance
     augmentation: Augmentation
+    search: Search = Search()
 
     @model_validator(mode="after")
-    def _cached_means_frozen(self) -> "Recipe":
-        if self.cached_views and self.encoder_learning_rate:
-            raise ValueError("cached_views freezes the encoder, so remove it or encoder_learning_rate")
+    def _says_what_trains(self) -> "Recipe":
+        if self.trained_blocks and not (self.cached_views and self.encoder_learning_rate):
+            raise ValueError("trained_blocks needs cached_views and an encoder_learning_rate")
+        if self.cached_views and self.encoder_learning_rate and not self.trained_blocks:
+            raise ValueError("cached_views freezes the encoder, so set trained_blocks or remove encoder_learning_rate")
+        if self.search.encoder_learning_rate and not self.encoder_learning_rate:
+            raise ValueError("the encoder is frozen, so remove search.encoder_learning_rate")
         return self
+
+    @property
+    def trains_whole_encoder(self) -> bool:
+        return self.encoder_learning_rate > 0 and not self.trained_blocks
 
 
 class Pass(Schedule):

@@ -51,3 +51,9 @@ TABLE_IV = {
     "birads-net-plus-echo-posterior": replace(_FULL, tasks=_TASKS[:5]),
     "birads-net": _FULL,
 }
+
+
+def fair_variants(profile: Profile) -> dict[str, BiradsNet]:
+    """The rows of both tables, less those whose random encoder this profile would leave untrained."""
+    rows = TABLE_IV | TABLE_III
+    return {name: row for name, row in rows.items() if row.pretrained or profile.birads_net.trains_whole_encoder}

@@ -33,6 +33,15 @@ class ThreeChannels(nn.Module):
         return three_channels(crops)
 
 
+def _task_loss(name: str, output: Tensor, truth: Tensors) -> Tensor:
+    if name == "likelihood":
+        return squared_error(output, truth[name])
+    if name in MARGIN_KINDS:
+        return binary_cross_entropy(output, truth[name])
+    # The margin's weights are for its five values, and this branch has two.
+    return cross_entropy(output, truth[name], 1.0 if name == "margin" else truth.get(f"weight {name}", 1.0))
+
+
 class Branches(Head):
     """Descriptors from the features; likelihood from both; the tumour class from all three."""
 
@@ -68,8 +77,7 @@ class Branches(Head):
     def loss(self, outputs: Tensors, targets: Tensors) -> Tensor:
         truth = targets | {"margin": two_classes(1 - targets["circumscribed"])}
         truth["malignant"] = two_classes(targets["malignant"])
-        losses = {"likelihood": squared_error, **dict.fromkeys(MARGIN_KINDS, binary_cross_entropy)}
-        terms = [LOSS_WEIGHTS[name] * losses.get(name, cross_entropy)(x, truth[name]) for name, x in outputs.items()]  # type: ignore[operator]
+        terms = [LOSS_WEIGHTS[name] * _task_loss(name, output, truth) for name, output in outputs.items()]
         if "likelihood" in outputs:
             gap = (outputs["malignant"].softmax(1)[:, 1] - outputs["likelihood"]).abs()
             terms.append(AGREEMENT_WEIGHT * squared_error(gap, (targets["malignant"] - targets["likelihood"]).abs()))

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sonolex.lexicon import Lexicon
+from sonolex.lexicon import CATEGORIES, Lexicon
 from sonolex.study.networks.architecture import Head
 from sonolex.study.networks.targets import Tensors, binary_cross_entropy, cross_entropy, two_classes
 
@@ -67,9 +67,14 @@ class MeanPool(TanhAttention):
 
 
 class ChainedHeads(Head):
-    """The descriptors from the context; suggestivity from both; malignancy from all three."""
+    """The descriptors from the context; suggestivity from both; malignancy from all three.
 
-    def __init__(self, pool: nn.Module, width: int, dropout: float, *, lexicon: Lexicon, describe: bool) -> None:
+    With `categorise`, the regression from descriptors and suggestivity to the category is one more layer.
+    """
+
+    def __init__(
+        self, pool: nn.Module, width: int, dropout: float, *, lexicon: Lexicon, describe: bool, categorise: bool = False
+    ) -> None:
         super().__init__()
         self.pool, self.dropout = pool, nn.Dropout(dropout)
         self.lexicon, suggestions = lexicon, len(lexicon.suggestivity.values)
@@ -79,6 +84,7 @@ class ChainedHeads(Head):
             self.suggestivity = nn.Linear(width + sum(self.sizes.values()), suggestions)
             width += sum(self.sizes.values()) + suggestions
         self.malignancy = nn.Linear(width, 2)
+        self.category = nn.Linear(sum(self.sizes.values()) + suggestions, len(CATEGORIES)) if categorise else None
 
     def forward(self, features: Tensor) -> Tensors:
         pooled = self.pool(features)
@@ -90,6 +96,8 @@ class ChainedHeads(Head):
                 known = torch.cat([known, described], 1)
                 logits["suggestivity"] = self.suggestivity(known)
                 known = torch.cat([known, logits["suggestivity"]], 1)
+                if self.category:
+                    logits["category"] = self.category(torch.cat([described, logits["suggestivity"]], 1))
             return logits | {"malignant": self.malignancy(known)}
 
     def loss(self, logits: Tensors, targets: Tensors) -> Tensor:

@@ -1,5 +1,6 @@
-"""Where the attention model looks: its attention, Grad-CAM and Integrated Gradients, and checks on all three."""
+"""Where the attention model looks: its attention, Grad-CAM and Integrated Gradients, measured nodule by nodule."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
@@ -18,23 +19,24 @@ from sonolex.progress import progress
 from sonolex.scans.framing import in_square_pixels, resize
 from sonolex.scans.masks import read_mask
 from sonolex.scans.reading import read_scan
+from sonolex.study.carrilero.attribution_checks import AREA, LIKENESS, ON_NODULE
 from sonolex.study.carrilero.export import attention_job, trained_attention
 from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.table import fingerprint, scan_records
 from sonolex.study.hardware import autocast, device
 from sonolex.study.jobs import Job, run_jobs
 from sonolex.study.networks.crops import crop
+from sonolex.study.profile import Recipe
 from sonolex.study.run import Run
 
 STEPS = 12  # of Integrated Gradients, each a pass through the whole network
-INTEGRATED = 3  # nodules that get them
 
 
-def nodule_crop(scan: CohortScan, size: int, mask: bool = False) -> Tensor:
+def nodule_crop(scan: CohortScan, recipe: Recipe, mask: bool = False) -> Tensor:
     picture, box = in_square_pixels(read_scan(scan.path), scan.box)
     if mask:
         picture = resize(read_mask(scan.masks[0]) * np.uint8(255), *picture.shape[::-1])
-    return crop(picture, box, "padded", size).to(device())
+    return crop(picture, box, "padded", recipe.size, surround=recipe.surround).to(device())
 
 
 def attention_map(net: Any, image: Tensor) -> np.ndarray:
@@ -42,7 +44,7 @@ def attention_map(net: Any, image: Tensor) -> np.ndarray:
 
 
 def attributions(
-    net: Any, image: Tensor, names: list[str], integrate: bool = False
+    net: Any, image: Tensor, names: Sequence[str], integrated: Sequence[str] = ()
 ) -> dict[tuple[str, str], np.ndarray]:
     """Maps by method and descriptor, each for the value that the network predicts."""
     net.requires_grad_(False)
@@ -59,7 +61,7 @@ def attributions(
         value = net.head(grid)[name].argmax().item()
         camera = LayerGradCam(lambda x, name=name: net.head(layer(x * 1))[name], layer)
         maps["Grad-CAM", name] = camera.attribute(grid.clone().requires_grad_(), value, relu_attributions=True)[0, 0]
-        if integrate:
+        if name in integrated:
             paths = IntegratedGradients(partial(from_image, name))
             by_pixel = paths.attribute(image, target=value, n_steps=STEPS, internal_batch_size=4).abs()
             maps["Integrated Gradients", name] = F.adaptive_avg_pool2d(by_pixel, 4 * grid.shape[-1])[0, 0]
@@ -74,34 +76,40 @@ def _randomised(net: nn.Module) -> nn.Module:
     return copy
 
 
+def _measures(heat: np.ndarray, control: np.ndarray, image: Tensor, mask: Tensor) -> dict[str, float]:
+    """All but the first are taken on the tissue, for any map can tell that from the padding."""
+    nodule, tissue = (F.adaptive_avg_pool2d(m, heat.shape)[0, 0].cpu().numpy() for m in (mask, (image > 0) * 1.0))
+    pair = heat[tissue > 0], control[tissue > 0]
+    with np.errstate(invalid="ignore"):  # a Grad-CAM map may be empty
+        return {
+            "share on the padding": 1 - (heat * tissue).sum() / heat.sum(),
+            ON_NODULE: np.minimum((heat * nodule).sum() / (heat * tissue).sum(), 1),
+            AREA: min(nodule.sum() / tissue.sum(), 1),
+            LIKENESS: spearmanr(*pair)[0] if all(map(np.ptp, pair)) else np.nan,
+        }
+
+
 def _explain(run: Run, scans: pd.DataFrame, folder: Path) -> None:
     torch.manual_seed(run.profile.seed)
-    net, size, rows = trained_attention(run), run.profile.first_paper.size, []
+    net, recipe, names, rows = trained_attention(run), run.profile.first_paper, list(DESCRIPTORS), []
     control = _randomised(net)
     for number, scan in enumerate(progress(scan_records(scans), "Attributions")):
-        image, mask = nodule_crop(scan, size), nodule_crop(scan, size, mask=True)
-        maps, controls = (attributions(n, image, list(DESCRIPTORS), number < INTEGRATED) for n in (net, control))
+        image, mask = nodule_crop(scan, recipe), nodule_crop(scan, recipe, mask=True)
+        in_turn = [names[number % len(names)]]  # Integrated Gradients are slow
+        maps = attributions(net, image, names, in_turn if number else names)
         if number == 0:
             np.savez(folder / "example.npz", **{": ".join(key): heat for key, heat in maps.items()})  # type: ignore[arg-type]
-        for key, heat in maps.items():
-            nodule, box = (F.adaptive_avg_pool2d(m, heat.shape)[0, 0].cpu().numpy() for m in (mask, (image > 0) * 1.0))
-            pair = heat[box > 0], controls[key][box > 0]  # all maps agree on the padding, so it is left out
-            figures = {
-                "share on the nodule": (heat * nodule).sum() / heat.sum() if heat.any() else np.nan,
-                "nodule's share of the crop": nodule.mean(),
-                "nodule's share of the box": min(nodule.sum() / max(box.sum(), 1e-6), 1),
-                "rank correlation with random weights": spearmanr(*pair)[0] if all(map(np.ptp, pair)) else np.nan,
-            }
-            rows.append({"method": key[0], "descriptor": key[1], **figures})
-    by_method = pd.DataFrame(rows).groupby(["method", "descriptor"])
-    by_method.size().to_frame("n").join(by_method.mean()).to_csv(folder / "shares.csv")
+        for (method, name), heat in attributions(control, image, names, in_turn).items():
+            measures = _measures(maps[method, name], heat, image, mask)
+            rows.append({"scan": scan.name, "method": method, "descriptor": name, **measures})
+    pd.DataFrame(rows).to_csv(folder / "measures.csv", index=False)
 
 
 def explain(run: Run, scans: pd.DataFrame) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
-    """The first nodule's maps, and each method's mean figures over all the nodules."""
+    """The first nodule's maps, and the measures of every nodule's maps."""
     work = partial(_explain, run, scans)
     job = Job.keyed(
         run, "attribution", stage="attribution", key=[fingerprint(scans)], work=work, needs=[attention_job(run)]
     )
     run_jobs(run, [job], "Attribution job")
-    return dict(np.load(job.folder / "example.npz")), pd.read_csv(job.folder / "shares.csv", index_col=[0, 1])
+    return dict(np.load(job.folder / "example.npz")), pd.read_csv(job.folder / "measures.csv")

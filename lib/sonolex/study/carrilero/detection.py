@@ -116,11 +116,10 @@ def detector_settings(job: Job) -> DetectorSettings:
     return DetectorSettings(**read_json(job.folder / "detector.json"))
 
 
-def sure_boxes(job: Job) -> dict[str, Box]:
-    """The most confident box of each scan that has one from the threshold up."""
+def best_boxes(job: Job) -> pd.DataFrame:
+    """The most confident box of each scan that has any, and whether it is `sure`: from the threshold up."""
     boxes = pd.read_csv(job.folder / "boxes.csv").drop_duplicates("scan").set_index("scan")
-    sure = boxes.loc[boxes.confidence >= detector_settings(job).threshold, BOX].round().astype(int)
-    return dict(zip(sure.index, map(tuple, sure.to_numpy().tolist()), strict=True))
+    return boxes[BOX].round().astype(int).assign(sure=boxes.confidence >= detector_settings(job).threshold)
 
 
 def train_detector(run: Run) -> tuple[pd.DataFrame, float, pd.DataFrame]:
@@ -140,4 +139,9 @@ def yolo_boxes(run: Run) -> Detections | None:
         return None
     if not job.done:
         run.require("02_yolo_detection")
-    return Detections({scan: box for scan, box in sure_boxes(job).items() if scan in tested}, job)
+    best = best_boxes(job).filter(tested, axis=0)
+    boxes: dict[str, Box] = {
+        scan.name: (0, 0, scan.width, scan.height) for scan in scan_records(run.cohort.loc[tested])
+    }
+    boxes |= zip(best.index, map(tuple, best[BOX].to_numpy().tolist()), strict=True)
+    return Detections(boxes, list(best.index[best.sure]), job)

@@ -5,14 +5,16 @@ from pathlib import Path
 from sonolex.errors import NotRun
 from sonolex.lexicon import FINDINGS, LEXICON
 from sonolex.model.bundle import WEIGHTS, read_arrays, save_bundle
-from sonolex.study.carrilero.detection import detection_split, detector_job, detector_settings, sure_boxes, yolo_boxes
+from sonolex.study.carrilero.detection import best_boxes, detection_split, detector_job, detector_settings, yolo_boxes
 from sonolex.study.carrilero.models import ATTENTION
 from sonolex.study.carrilero.regression import fit_split
 from sonolex.study.cohort.splits import why_no_split
 from sonolex.study.cohort.table import unfound_probability
 from sonolex.study.jobs import Job
 from sonolex.study.networks.architecture import Network
-from sonolex.study.networks.experiments import KEPT, batch_source, training_job, usable_splits
+from sonolex.study.networks.experiments import batch_source, training_job, usable_splits
+from sonolex.study.networks.features import BatchSource
+from sonolex.study.networks.training import KEPT, kept_source
 from sonolex.study.networks.weights import as_tensors
 from sonolex.study.run import Run
 
@@ -27,8 +29,12 @@ def attention_job(run: Run) -> Job:
     return job
 
 
+def _source(run: Run) -> BatchSource:
+    return kept_source(batch_source(run, ATTENTION), attention_job(run).folder)
+
+
 def trained_attention(run: Run) -> Network:
-    net = batch_source(run, ATTENTION).network()
+    net = _source(run).network()
     net.load_state_dict(net.state_dict() | as_tensors(read_arrays(attention_job(run).folder / WEIGHTS)))
     return net.eval()
 
@@ -38,18 +44,19 @@ def export_first_paper(run: Run) -> Path:
     from sonolex.study.carrilero.pipeline import OWN_ENCODER, FirstPaperSettings  # it imports ultralytics
 
     jobs, split = {"detector": detector_job(run), "attention": attention_job(run)}, run.splits("test")[0]
+    recipe = run.profile.first_paper
     labels = run.cohort.loc[split.scans("train")].dropna(subset="boxes")
-    unfound = detection_split(run).scans("validation").difference(list(sure_boxes(jobs["detector"])))
+    unfound = detection_split(run).scans("validation").difference(best_boxes(jobs["detector"]).query("sure").index)
     settings = FirstPaperSettings(
         model="first-paper",
         trained_on=run.trained_on(split.scans("train", "validation")),
         unfound=unfound_probability(run.cohort.loc[unfound]),
         lexicon=LEXICON,
-        encoder="timm/vgg16.tv_in1k"
-        if run.profile.first_paper.cached_views and "vgg16" not in run.profile.weights
-        else OWN_ENCODER,
+        encoder=OWN_ENCODER if recipe.encoder_learning_rate or "vgg16" in run.profile.weights else "timm/vgg16.tv_in1k",
         detector=detector_settings(jobs["detector"]),
-        crop_size=run.profile.first_paper.size,
+        crop_size=recipe.size,
+        surround=dict(recipe.surround or {}),
+        skipped_blocks=_source(run).skipped_blocks,
         learnt=[name for name in (*FINDINGS, "malignant") if labels[name].notna().any()],
         category=fit_split(run.cohort, split),
     )

@@ -31,6 +31,7 @@ class Model(Architecture):
     describes: bool = True  # or gives malignancy alone
     augmented: bool = True
     pretrained: bool = True
+    categorises: bool = False  # with the regression inside the network
     channels = "stem"
 
     def __post_init__(self) -> None:
@@ -40,8 +41,13 @@ class Model(Architecture):
             raise InputError("The head `residual` and the backbone `residual-attention` only go with each other.")
 
     @property
-    def tap(self) -> str:
-        return "pooled" if self.head == "plain" else "grid"
+    def pools(self) -> bool:
+        return self.head == "plain"
+
+    @property
+    def skipped_blocks(self) -> int:
+        """The paper's grid of 14 by 14 lies before VGG's fifth block."""
+        return int(not self.pools and backbone_named(self.backbone).vgg)
 
     def build_stem(self) -> nn.Module:
         return Stem()
@@ -53,7 +59,8 @@ class Model(Architecture):
         if self.head == "residual":
             width //= 2  # its grid is the last mask's input and the trunk, side by side
         pools = {"attention": TanhAttention, "mean": MeanPool, "plain": nn.BatchNorm1d, "residual": MaskedPool}
-        return ChainedHeads(pools[self.head](width), width, dropout, lexicon=lexicon, describe=self.describes)
+        pool = pools[self.head](width)
+        return ChainedHeads(pool, width, dropout, lexicon=lexicon, describe=self.describes, categorise=self.categorises)
 
     def recipe(self, profile: Profile) -> Recipe:
         return profile.first_paper
@@ -65,6 +72,7 @@ BASELINES = {
     "residual-attention": Model("residual", "residual-attention"),
     "attention-mean-pooled": Model("mean"),
     "attention-malignancy-only": Model("attention", describes=False),
+    "attention-regression-inside": Model("attention", categorises=True),
     "attention-no-yolo": Model("attention", framing="whole"),
     "attention-vgg19": Model("attention", "vgg19"),
 }

@@ -5,10 +5,10 @@ from functools import cached_property
 
 from sonolex.description import text
 from sonolex.description.nodule import Nodule
-from sonolex.lexicon import CATEGORIES, REASSURING
+from sonolex.lexicon import CATEGORIES, REASSURING, without_round_orientation
 from sonolex.model.risk import band
 from sonolex.study.carrilero import rules
-from sonolex.study.carrilero.category import CategoryModel, certain
+from sonolex.study.carrilero.category import CategoryModel, Chances, certain
 
 # The probabilities that agree with each category. Those that spare a biopsy get no more than BI-RADS allows them.
 AGREEING = {"2": (0, 0.02), "3": (0, 0.02), "4A": (0, 0.5), "4B": (0, 1), "4C": (0.1, 1), "5": (0.1, 1)}
@@ -23,17 +23,21 @@ class PaperNodule(Nodule):
     def p_malignant(self) -> float | None:
         return self.from_image
 
+    @property
+    def _read(self) -> Chances:
+        """What the regression is given, after rule 1."""
+        return certain(without_round_orientation(self.values), self.lexicon)
+
     @cached_property
     def category(self) -> str | None:
         if rule := rules.override(self.values):
             return rule[1]
-        read = certain(self.values, self.lexicon)
-        return self.regression.ranked(read)[0] if self.regression and read else None
+        return self.regression.ranked(self._read)[0] if self.regression and self._read else None
 
     @property
     def contributions(self) -> dict[str, float]:
         """Compared with a typical nodule."""
-        return self.regression.suspicion(certain(self.values, self.lexicon)) if self.regression else {}
+        return self.regression.suspicion(self._read) if self.regression else {}
 
     @property
     def disagreement(self) -> bool:

@@ -1,6 +1,6 @@
 """The first paper's system from end to end: YOLO, the attention model, the regression and the rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from sonolex.study.hardware import autocast, device
 from sonolex.study.networks.architecture import Network
 from sonolex.study.networks.crops import crop
 from sonolex.study.networks.weights import as_tensors, load_strictly
+from sonolex.study.profile import Surround
 
 OWN_ENCODER = "own"
 
@@ -33,6 +34,9 @@ class FirstPaperSettings(BundleSettings):
     crop_size: int
     learnt: list[str]  # the outputs that had labels
     category: CategoryModel | None
+    # The defaults are those of a bundle that does not name them.
+    surround: dict[str, float] = field(default_factory=dict)
+    skipped_blocks: int = 1
 
 
 @dataclass
@@ -45,7 +49,8 @@ class FirstPaperPipeline:
     @classmethod
     def load(cls, bundle: Bundle, gatekeeper: Pipeline) -> "FirstPaperPipeline":
         settings, weights = bundle.settings(FirstPaperSettings), as_tensors(bundle.weights)
-        detector, net = yolo.build(settings.detector.backbone), Network(ATTENTION, lexicon=settings.lexicon)
+        detector = yolo.build(settings.detector.backbone)
+        net = Network(ATTENTION, lexicon=settings.lexicon, skipped_blocks=settings.skipped_blocks)
         load_strictly(detector, weights, "the detector", prefix="detector.")
         if settings.encoder == OWN_ENCODER:
             load_strictly(net, weights, "the attention model", prefix="attention.")
@@ -58,7 +63,8 @@ class FirstPaperPipeline:
     @torch.inference_mode()
     def nodule(self, scan: Scan, pane: Pane, found: np.ndarray) -> Nodule:
         left, top, right, bottom = box = found[:4].round().astype(int).tolist()
-        image = crop(*in_square_pixels(scan, (left, top, right, bottom)), "padded", self.settings.crop_size)
+        grey, square_box = in_square_pixels(scan, (left, top, right, bottom))
+        image = crop(grey, square_box, "padded", self.settings.crop_size, surround=Surround(**self.settings.surround))
         with autocast():
             outputs = self.net.probabilities(self.net(image.to(device())))
         chances, findings = (

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from sonolex.lexicon import CATEGORIES, FINDINGS, LEXICON
+from sonolex.lexicon import CATEGORIES, FINDINGS, LEXICON, without_round_orientation
 from sonolex.study.carrilero.category import CategoryModel, Chances, certain
 from sonolex.study.cohort.splits import Split
 
 
 def stated(table: pd.DataFrame) -> list[Chances]:
-    return [certain(row) for row in table.reindex(columns=list(FINDINGS)).to_dict("records")]
+    """Each row's findings after rule 1, which the paper applies to the network's output."""
+    return [certain(without_round_orientation(row)) for row in table.reindex(columns=list(FINDINGS)).to_dict("records")]
 
 
 def fit_multinomial(cases: Sequence[Chances], categories: Sequence[str]) -> CategoryModel:
@@ -42,11 +43,15 @@ def fit_split(cohort: pd.DataFrame, split: Split) -> CategoryModel | None:
 
 
 def assign_categories(predictions: pd.DataFrame, models: dict[str, CategoryModel | None]) -> pd.Series:
-    """The category that each row's descriptors give, under the regression of that row's split."""
+    """The category that each row's descriptors give, under the regression of that row's split.
+
+    A category that a network gave itself stands.
+    """
     protocol = predictions.protocol.replace("test-manual", "test")
     splits = protocol + "/" + predictions.repeat.astype(str) + "/" + predictions.fold.astype(str)
     categories = [
         model.ranked(case)[0] if case and (model := models[split]) else None
         for case, split in zip(stated(predictions), splits, strict=True)
     ]
-    return pd.Series(categories, predictions.index, dtype="str")
+    given = predictions.reindex(columns=["category"]).category.astype("str")
+    return given.fillna(pd.Series(categories, predictions.index, dtype="str"))

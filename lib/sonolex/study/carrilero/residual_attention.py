@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sonolex.study.networks.encoders import Encoder
-from sonolex.study.networks.targets import Tensors
+from sonolex.study.networks.encoders import Block, Encoder
 from sonolex.study.networks.weights import load_strictly
 
 
@@ -71,15 +70,15 @@ class ResidualEncoder(Encoder):
         return ResidualAttention(super().build())
 
     @property
-    def width(self) -> int:
-        return 2 * self.body.trunk.num_features
+    def widths(self) -> list[int]:
+        return [2 * self.body.trunk.num_features]
 
     def load_pretrained(self, file: Path | None = None) -> None:
         """The hub has only the trunk's weights, and a user's file has the masks' too."""
         load_strictly(self.body if file else self.body.trunk, self.pretrained_weights(file), file or "ResNet-50")
 
-    def taps(self, images: Tensor, pooled: bool) -> Tensors:
-        return {"grid": self.body(images)}
+    def blocks(self) -> list[Block]:
+        return [self.body]
 
 
 class MaskedPool(nn.Module):

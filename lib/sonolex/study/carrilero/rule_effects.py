@@ -1,9 +1,14 @@
-"""Whether the rules move the answers towards the radiologist's."""
+"""The rules over a table of predictions, and whether they move the answers towards the radiologist's."""
 
 import pandas as pd
 
 from sonolex.lexicon import CATEGORIES, REASSURING
-from sonolex.study.carrilero.rules import OVERRIDES
+from sonolex.study.carrilero.rules import OVERRIDES, apply_rules
+
+
+def apply_rules_to(predictions: pd.DataFrame) -> pd.DataFrame:
+    after = pd.DataFrame(map(apply_rules, predictions.to_dict("records")), predictions.index)
+    return after.assign(category_before_rules=predictions.category)
 
 
 def rule_effects(rows: pd.DataFrame, cohort: pd.DataFrame) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t
 
+from sonolex.study.evaluation.metrics import Metric
 from sonolex.study.evaluation.statistics import Estimate, draws, group_weights
 
 LEVEL, POWER = 0.05, 0.8
@@ -39,18 +40,27 @@ class Difference:
         return self._errors(1 - LEVEL / 2 / tests) + self._errors(POWER)
 
 
-def difference(first: pd.DataFrame, second: pd.DataFrame, metric: str, resamples: int) -> Difference:
-    """First minus second on the scans that both predicted, under the same resamples."""
-    first, second = first[first.scan.isin(second.scan)], second[second.scan.isin(first.scan)]
-    drawn, groups = group_weights(first.group, resamples), first.group.nunique()
-    value, *resampled = draws(first, metric, drawn) - draws(second, metric, drawn)
+def _from_draws(rows: pd.DataFrame, values: np.ndarray) -> Difference:
+    value, *resampled = values
     if not np.isfinite(value):
         return Difference()
-    error = np.nan
+    error, groups = np.nan, rows.group.nunique()
     if groups >= FEWEST_GROUPS:
         # As if one more group had differed, for resamples of scans on which both models agree show no spread.
         error = np.hypot(np.ma.masked_invalid(resampled).std(), 1 / groups)
-    return Difference(float(value), float(error), first.scan.nunique(), groups)
+    return Difference(float(value), float(error), rows.scan.nunique(), groups)
+
+
+def tested(rows: pd.DataFrame, gap: Metric, resamples: int) -> Difference:
+    """A metric that is itself a difference."""
+    return _from_draws(rows, draws(rows, gap, group_weights(rows.group, resamples)))
+
+
+def difference(first: pd.DataFrame, second: pd.DataFrame, metric: str, resamples: int) -> Difference:
+    """First minus second on the scans that both predicted, under the same resamples."""
+    first, second = first[first.scan.isin(second.scan)], second[second.scan.isin(first.scan)]
+    drawn = group_weights(first.group, resamples)
+    return _from_draws(first, draws(first, metric, drawn) - draws(second, metric, drawn))
 
 
 def holm(p_values: Iterable[float]) -> np.ndarray:

@@ -27,6 +27,11 @@ def with_reference(predictions: pd.DataFrame, cohort: pd.DataFrame) -> pd.DataFr
     return rows.assign(**{name: np.nan for name in (*OUTPUTS, "found") if name not in rows})
 
 
+def without_misses(rows: pd.DataFrame) -> pd.DataFrame:
+    """Less the scans in which any of these models missed the nodule, so that none of them is charged for it."""
+    return rows[~rows.scan.isin(rows.scan[rows.found.eq(False)])]
+
+
 def public_table(predictions: pd.DataFrame, cohort: pd.DataFrame) -> pd.DataFrame:
     """The predictions table as it is published: no reference labels, and each scan named by source and file."""
     columns = ["model", "protocol", "repeat", "fold", "source", "image", *OUTPUTS, "category_before_rules"]
@@ -64,9 +69,9 @@ def kappa(name: str, rows: pd.DataFrame, weights: np.ndarray, quadratic: bool = 
 
 
 def mean_kappa(rows: pd.DataFrame, weights: np.ndarray, names: tuple[str, ...] = HEADLINE) -> np.ndarray:
-    """BI-RADS-Net has no halo branch, which counts as kappa 0."""
-    given = [name for name in names if name != "halo" or rows.halo.notna().any()]
-    return np.sum([kappa(name, rows, weights) for name in given], axis=0) / len(names)
+    """The halo counts where the reference has it. BI-RADS-Net, which lacks it, then has no such figure."""
+    labelled = [name for name in names if name != "halo" or rows.halo_true.notna().any()]
+    return np.mean([kappa(name, rows, weights) for name in labelled], axis=0)
 
 
 def accuracy(name: str, rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:

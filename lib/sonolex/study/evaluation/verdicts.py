@@ -2,19 +2,33 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
 
-from sonolex.study.evaluation.comparison import LEVEL, Difference, difference, holm
+from sonolex.study.evaluation.comparison import LEVEL, Difference, difference, holm, tested
+from sonolex.study.evaluation.metrics import METRICS
+
+
+@dataclass(frozen=True)
+class Level:
+    """What a model is held against in place of another: a number, or a metric of the same rows."""
+
+    bar: float | str
+
+    def gap(self, metric: str, rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
+        bar = METRICS[self.bar](rows, weights) if isinstance(self.bar, str) else self.bar
+        return METRICS[metric](rows, weights) - bar
 
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
     paper: str
     text: str
-    better: str  # the two models
-    worse: str
+    better: str  # a model
+    worse: str | Level
     metric: str
     protocol: str  # its own paper's, under which it is judged
     published: str  # the paper's gain
@@ -22,20 +36,28 @@ class Claim:
     margin: float = 0.0  # the loss that it allows
 
     def test(self, rows: pd.DataFrame, protocol: str, resamples: int) -> Difference:
-        better, worse = (rows[(rows.model == m) & (rows.protocol == protocol)] for m in (self.better, self.worse))
-        return difference(better, worse, self.metric, resamples)
+        rows = rows[rows.protocol == protocol]
+        better = rows[rows.model == self.better]
+        if isinstance(self.worse, Level):
+            return tested(better, partial(self.worse.gap, self.metric), resamples)
+        return difference(better, rows[rows.model == self.worse], self.metric, resamples)
 
 
 def verdict(claim: Claim, gap: Difference, corrected_p: float, tests: int) -> str:
     if claim.unfair:
         return f"needs a GPU: {claim.unfair}"
+    return sign_verdict(gap, corrected_p, tests, claim.margin)
+
+
+def sign_verdict(gap: Difference, corrected_p: float, tests: int, margin: float = 0) -> str:
+    """Whether the difference is above 0, or above minus the margin."""
     if not gap.scans:
         return "not run"
     if np.isnan(gap.error):
         return f"cannot tell: only {gap.groups} group(s) of scans"
-    if claim.margin:
-        holds = gap.estimate.low > -claim.margin
-        decided, tests = holds or gap.estimate.high < -claim.margin, 1
+    if margin:
+        holds = gap.estimate.low > -margin
+        decided, tests = holds or gap.estimate.high < -margin, 1
     else:
         decided, holds = corrected_p < LEVEL, gap.value > 0
     if decided:
@@ -53,8 +75,7 @@ def _own_tests(rows: pd.DataFrame, claims: Iterable[Claim], resamples: int) -> l
     return tests
 
 
-def judge_claims(rows: pd.DataFrame, claims: Iterable[Claim], resamples: int) -> pd.DataFrame:
-    """Every claim under its own protocol. Holm's correction runs over those that say one model beats another."""
+def _judge_paper(rows: pd.DataFrame, claims: Iterable[Claim], resamples: int) -> pd.DataFrame:
     tests = _own_tests(rows, claims, resamples)
     corrected = holm(np.nan if claim.margin else gap.p for claim, _, gap in tests)
     family = np.isfinite(corrected).sum()
@@ -67,12 +88,18 @@ def judge_claims(rows: pd.DataFrame, claims: Iterable[Claim], resamples: int) ->
     return pd.DataFrame(table).set_index(["paper", "claim", "source"])
 
 
+def judge_claims(rows: pd.DataFrame, claims: Iterable[Claim], resamples: int) -> pd.DataFrame:
+    """Every claim under its own protocol. Holm's correction runs over each paper's claims that have no margin."""
+    by_paper = groupby(claims, lambda claim: claim.paper)
+    return pd.concat([_judge_paper(rows, own, resamples) for _, own in by_paper])
+
+
 def gains_by_protocol(rows: pd.DataFrame, claims: Iterable[Claim], resamples: int) -> pd.DataFrame:
     """The same gains under every protocol that both models ran, without a verdict."""
     table = [
         (claim.text, source, protocol, gap.scans, gap.estimate)
         for claim in claims
-        if not claim.unfair
+        if not claim.unfair and isinstance(claim.worse, str)
         for (source, protocol), own in rows.groupby(["source", "protocol"])
         if (gap := claim.test(own, str(protocol), resamples)).scans
     ]

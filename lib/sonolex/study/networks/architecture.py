@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from sonolex.lexicon import LEXICON, Lexicon
 from sonolex.study.networks.backbones import backbone_named
 from sonolex.study.networks.crops import Framing
-from sonolex.study.networks.encoders import Encoder, FourStageVgg
+from sonolex.study.networks.encoders import Encoder, Vgg
 from sonolex.study.networks.targets import Tensors
 from sonolex.study.profile import Profile, Recipe
 
@@ -36,9 +36,14 @@ class Architecture(ABC):
     pretrained: bool
 
     @property
-    def tap(self) -> str:
-        """Which of the encoder's outputs the head reads."""
-        return "pooled"
+    def pools(self) -> bool:
+        """Whether its head reads the mean of a feature map, or else the map."""
+        return True
+
+    @property
+    def skipped_blocks(self) -> int:
+        """The encoder's last blocks that its paper does not read."""
+        return 0
 
     @property
     def front(self) -> list[Any]:
@@ -47,7 +52,7 @@ class Architecture(ABC):
         return [
             self.backbone,
             record.timm_name,
-            record.four_stages,
+            record.vgg,
             record.mean_and_deviation,
             self.framing,
             self.channels,
@@ -56,14 +61,14 @@ class Architecture(ABC):
 
     def build_encoder(self) -> Encoder:
         record = backbone_named(self.backbone)
-        return FourStageVgg(record) if record.four_stages else Encoder(record)
+        return Vgg(record) if record.vgg else Encoder(record)
 
     @abstractmethod
     def build_stem(self) -> nn.Module: ...
 
     @abstractmethod
     def build_head(self, width: int, dropout: float, lexicon: Lexicon) -> Head:
-        """For a tap with `width` channels."""
+        """For features with `width` channels."""
 
     @abstractmethod
     def recipe(self, profile: Profile) -> Recipe: ...
@@ -72,14 +77,19 @@ class Architecture(ABC):
 class Network(nn.Module):
     """Crops to logits. Its encoder is random until `encoder.load_pretrained` is called."""
 
-    def __init__(self, model: Architecture, dropout: float = 0, lexicon: Lexicon = LEXICON) -> None:
+    def __init__(
+        self, model: Architecture, dropout: float = 0, lexicon: Lexicon = LEXICON, *, skipped_blocks: int | None = None
+    ) -> None:
         super().__init__()
-        self.tap, self.stem, self.encoder = model.tap, model.build_stem(), model.build_encoder()
-        self.head = model.build_head(self.encoder.width, dropout, lexicon)
+        self.pools, self.stem, self.encoder = model.pools, model.build_stem(), model.build_encoder()
+        self.depth = len(self.encoder.widths) - (model.skipped_blocks if skipped_blocks is None else skipped_blocks)
+        self.cached_blocks = 0  # if set, it is given the map after so many blocks in place of crops
+        self.head = model.build_head(self.encoder.widths[self.depth - 1], dropout, lexicon)
         self.loss, self.probabilities, self.decide = self.head.loss, self.head.probabilities, self.head.decide
 
-    def features(self, crops: Tensor) -> Tensor:
-        return self.encoder(self.stem(crops), pooled=self.tap == "pooled")[self.tap]
+    def features(self, inputs: Tensor) -> Tensor:
+        grid = self.encoder(inputs if self.cached_blocks else self.stem(inputs), self.depth, self.cached_blocks)
+        return grid.mean((2, 3)) if self.pools else grid
 
-    def forward(self, crops: Tensor) -> Tensors:
-        return self.head(self.features(crops))
+    def forward(self, inputs: Tensor) -> Tensors:
+        return self.head(self.features(inputs))

@@ -17,7 +17,7 @@ Colours = tuple[float, ...]
 class Backbone:
     timm_name: str
     revision: str | None = None  # of its repository on the hub; without one, the main branch
-    four_stages: bool = False  # for a VGG whose grid is taken after the fourth pooling, as the first paper does
+    vgg: bool = False  # built without its dense layers
     normalisation: tuple[Colours, Colours] | None = None  # where it is not timm's for that name
     prefixes: tuple[str, str] = ("", "")  # of the weights' names: in a file, and in the network
     on_hub: bool = True  # whether the hub's weights of that name are the ones that are meant
@@ -55,11 +55,11 @@ class Backbone:
 _RESNET50 = Backbone("resnet50.tv_in1k", "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa")
 BACKBONES = {
     "vgg16": Backbone(
-        "vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", four_stages=True, prefixes=("features.", "")
+        "vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", vgg=True, prefixes=("features.", "")
     ),
     "vgg19": Backbone(
         "vgg19.tv_in1k",
-        four_stages=True,
+        vgg=True,
         prefixes=("features.", ""),
         brought="needs VGG19's weights: `hf download timm/vgg19.tv_in1k`, or a file as weights.vgg19",
     ),

@@ -1,31 +1,45 @@
 """Cut and augment both papers' network inputs in batches, on the device that holds the scans."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sonolex.study.profile import Augmentation
+from sonolex.study.hardware import constant
+from sonolex.study.profile import Augmentation, Surround
 
 # padded: the box, shrunk if too large, centred on zeros.  whole: the same for the whole scan.
-# square: the scan's largest square that holds the box.    stretched: the whole scan, resized to a square.
+# square: a square of the scan that holds the box.      stretched: the whole scan, resized to a square.
 Framing = Literal["padded", "whole", "square", "stretched"]
 PLAIN = Augmentation()
 
 
-def window(boxes: Tensor, sizes: Tensor, framing: Framing) -> tuple[Tensor, Tensor]:
-    """The top left and bottom right corners of the part of each scan that a crop shows."""
-    low, high = boxes[:, :2], boxes[:, 2:]
-    if framing == "padded":
-        return low.clamp(min=0), torch.minimum(high, sizes)
-    if framing == "square":
-        side = torch.maximum(sizes.amin(1, keepdim=True), (high - low).amax(1, keepdim=True))
-        low = ((low + high - side) / 2).clamp((sizes - side).clamp(max=0), (sizes - side).clamp(min=0))
-        return low, low + side
-    return torch.zeros_like(sizes), sizes
+class Frame(NamedTuple):
+    """What a crop shows, and at how many pixels."""
+
+    framing: Framing
+    size: int
+    surround: Surround | None = None
+
+    def window(self, boxes: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+        """The top left and bottom right corners of the part of each scan that a crop shows."""
+        low, high = boxes[:, :2], boxes[:, 2:]
+        extent, around = high - low, self.surround or Surround()
+        outer_low = low - extent * constant([around.beside, around.above], boxes)
+        outer_high = high + extent * constant([around.beside, around.behind], boxes)
+        if self.framing == "padded":
+            return outer_low.clamp(min=0), torch.minimum(outer_high, sizes)
+        if self.framing == "square":
+            side = torch.maximum(sizes.amin(1, keepdim=True), extent.amax(1, keepdim=True))
+            if self.surround:
+                side = torch.minimum(side, (outer_high - outer_low).amax(1, keepdim=True))
+            corner = ((outer_low + outer_high - side) / 2).clamp(high - side, low)  # the box stays inside
+            corner = corner.clamp((sizes - side).clamp(max=0), (sizes - side).clamp(min=0))
+            return corner, corner + side
+        return torch.zeros_like(sizes), sizes
 
 
 class ScanStack:
@@ -49,17 +63,17 @@ class ScanStack:
         )
         return upper.lerp(lower, y - row)
 
-    def cut(self, index: Tensor, boxes: Tensor, framing: Framing, size: int, change: Augmentation = PLAIN) -> Tensor:
+    def cut(self, index: Tensor, boxes: Tensor, frame: Frame, change: Augmentation = PLAIN) -> Tensor:
         """Crops of shape (scans, 1, size, size) from 0 to 1, each with its own draw of the augmentation."""
 
         def draw(*ranges: tuple[float, float]) -> Tensor:
             return torch.stack([boxes.new_empty(len(boxes)).uniform_(*limits) for limits in ranges], 1)
 
-        sizes = self.sizes[index].float()
+        sizes, size = self.sizes[index].float(), frame.size
         margin = (boxes[:, 2:] - boxes[:, :2]) * draw(change.grow_width, change.grow_height) / 2
-        low, high = window(boxes + torch.cat([-margin, margin], 1), sizes, framing)
+        low, high = frame.window(boxes + torch.cat([-margin, margin], 1), sizes)
         extent, centre = high - low, (low + high) / 2
-        if framing in ("padded", "whole"):
+        if frame.framing in ("padded", "whole"):
             step, fine = (extent.amax(1, keepdim=True) / size).clamp(min=1).expand(-1, 2), 1
             centre = (centre - size / 2).floor() + size / 2  # a crop that is not shrunk keeps its exact pixels
         else:
@@ -84,7 +98,14 @@ class ScanStack:
 
 
 def crop(
-    grey: np.ndarray, box: Sequence[float] | np.ndarray, framing: Framing, size: int, change: Augmentation = PLAIN
+    grey: np.ndarray,
+    box: Sequence[float] | np.ndarray,
+    framing: Framing,
+    size: int,
+    change: Augmentation = PLAIN,
+    *,
+    surround: Surround | None = None,
 ) -> Tensor:
     """One scan's crop, as a batch of one."""
-    return ScanStack([grey]).cut(torch.tensor([0]), torch.tensor([list(box)]).float(), framing, size, change)
+    frame = Frame(framing, size, surround)
+    return ScanStack([grey]).cut(torch.tensor([0]), torch.tensor([list(box)]).float(), frame, change)

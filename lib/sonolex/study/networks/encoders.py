@@ -1,22 +1,43 @@
-"""A backbone as a network that gives `grid`, the map that an attention head reads, and `pooled`, a mean vector."""
+"""A backbone as a row of blocks, each of which gives a feature map."""
 
 import math
+from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import timm
+from timm.models import ConvNeXt, DenseNet, EfficientNet, ResNet
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.models.vgg import cfgs, make_layers
 
 from sonolex.study.networks.backbones import Backbone
-from sonolex.study.networks.targets import Tensors
 from sonolex.study.networks.weights import load_strictly, normalise, read_weights
+
+Block = Callable[[Tensor], Tensor]
+LAYERS_IN_A_ROW = (ConvNeXt, DenseNet, EfficientNet, ResNet)  # these run their layers in the order of their names
+CLASSIFIER = ("global_pool", "head_drop", "head", "fc", "classifier")
+
+
+def _layers(body: nn.Module) -> dict[str, nn.Module]:
+    """Those before the classifier, with each outermost sequence opened."""
+    layers: dict[str, nn.Module] = {}
+    for name, child in body.named_children():
+        if isinstance(child, nn.Sequential):
+            layers |= {f"{name}.{inner}": layer for inner, layer in child.named_children()}
+        elif name not in CLASSIFIER:
+            layers[name] = child
+    return layers
+
+
+def _cut(layers: list[nn.Module], ends: list[int]) -> list[Block]:
+    return [nn.Sequential(*layers[start:end]) for start, end in pairwise([0, *ends])]
 
 
 class Encoder(nn.Module):
-    """Any timm model. Its grid is its last feature map, or a transformer's patch tokens."""
+    """Any timm model. A block ends before each halving of the map. One that cannot be cut so is a single block."""
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
@@ -36,8 +57,20 @@ class Encoder(nn.Module):
             return create()
 
     @property
-    def width(self) -> int:
-        return self.body.num_features
+    def widths(self) -> list[int]:
+        """The channels of each block's map."""
+        earlier = self.body.feature_info[:-1] if isinstance(self.body, LAYERS_IN_A_ROW) else []
+        return [*(block["num_chs"] for block in earlier), self.body.num_features]
+
+    def blocks(self) -> list[Block]:
+        if not isinstance(self.body, LAYERS_IN_A_ROW):
+            return [self._last_map]
+        layers = _layers(self.body)
+        ends = [
+            max(number for number, name in enumerate(layers, 1) if f"{name}.".startswith(f"{block['module']}."))
+            for block in self.body.feature_info[:-1]
+        ]
+        return _cut(list(layers.values()), [*ends, len(layers)])
 
     def pretrained_weights(self, file: Path | None) -> dict[str, Tensor]:
         """Without the classifier, and under the network's own names."""
@@ -52,24 +85,26 @@ class Encoder(nn.Module):
     def load_pretrained(self, file: Path | None = None) -> None:
         load_strictly(self.body, self.pretrained_weights(file), file or self.backbone.timm_name)
 
-    def _as_map(self, features: Tensor) -> Tensor:
+    def _last_map(self, images: Tensor) -> Tensor:
+        """A transformer's is its patch tokens."""
+        if self.fixed_size:
+            images = F.interpolate(images, self.fixed_size, mode="bilinear", antialias=True)
+        features = self.body.forward_features(images)
         if features.ndim == 3:
             patches = features[:, getattr(self.body, "num_prefix_tokens", 0) :]
             return patches.mT.unflatten(2, (math.isqrt(patches.shape[1]), -1))
         return features.movedim(-1, 1) if getattr(self.body, "output_fmt", "") == "NHWC" else features
 
-    def taps(self, images: Tensor, pooled: bool) -> Tensors:
-        """From normalised images. Without `pooled`, an encoder may save itself that work."""
-        if self.fixed_size:
-            images = F.interpolate(images, self.fixed_size, mode="bilinear", antialias=True)
-        grid = self._as_map(self.body.forward_features(images))
-        return {"grid": grid, "pooled": grid.mean((2, 3))}
-
-    def forward(self, images: Tensor, pooled: bool = True) -> Tensors:
-        return self.taps(normalise(images, self.mean, self.std), pooled)
+    def forward(self, features: Tensor, stop: int, start: int = 0) -> Tensor:
+        """The map after `stop` blocks, from images or from the map after `start` blocks."""
+        if start == 0:
+            features = normalise(features, self.mean, self.std)
+        for block in self.blocks()[start:stop]:
+            features = block(features)
+        return features
 
 
-class FourStageVgg(Encoder):
+class Vgg(Encoder):
     """Without timm's 120 million weights of dense layers."""
 
     def build(self) -> nn.Module:
@@ -80,10 +115,9 @@ class FourStageVgg(Encoder):
         return body
 
     @property
-    def width(self) -> int:
-        return 512
+    def widths(self) -> list[int]:
+        return [64, 128, 256, 512, 512]
 
-    def taps(self, images: Tensor, pooled: bool) -> Tensors:
-        fourth = [i for i, layer in enumerate(self.body) if isinstance(layer, nn.MaxPool2d)][3] + 1
-        grid = self.body[:fourth](images)
-        return {"grid": grid} | ({"pooled": self.body[fourth:](grid).mean((2, 3))} if pooled else {})
+    def blocks(self) -> list[Block]:
+        ends = [number for number, layer in enumerate(self.body, 1) if isinstance(layer, nn.MaxPool2d)]
+        return _cut(list(self.body), ends)

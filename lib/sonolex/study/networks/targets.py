@@ -11,10 +11,10 @@ Tensors = dict[str, Tensor]
 
 
 def encode(cohort: pd.DataFrame) -> Tensors:
-    """One-hot rows for the findings, and numbers for the rest. Unknown is NaN."""
+    """One-hot rows for the findings and the category, and numbers for the rest. Unknown is NaN."""
     columns = {name: cohort[name] for name in ("malignant", *DESCRIPTORS["margin"])}
     columns["likelihood"] = cohort.category.map({name: c.likelihood for name, c in CATEGORIES.items()})
-    for name, values in FINDINGS.items():
+    for name, values in (FINDINGS | {"category": tuple(CATEGORIES)}).items():
         columns[name] = pd.DataFrame({v: (cohort[name] == v).astype(float).where(cohort[name].notna()) for v in values})
     return {name: torch.tensor(column.to_numpy(float), dtype=torch.float32) for name, column in columns.items()}
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+import pandas as pd
 import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
@@ -22,7 +23,8 @@ from sonolex.files import SCRATCH, study_files
 from sonolex.progress import is_watched
 from sonolex.study import ledger
 from sonolex.study.processes import KEEP_FREED_MEMORY
-from sonolex.study.report.site import write_report
+from sonolex.study.report.seals import is_ours
+from sonolex.study.report.site import predictions_file, write_report
 from sonolex.study.run import CLEANING, OWNER, Run, lock_run
 from sonolex.study.upkeep import force, outdated_caches
 
@@ -74,6 +76,24 @@ def execute(notebook: Path, executed: Path, parameters: dict[str, str]) -> str |
     return stop[1] if stop else None
 
 
+def _train_ahead(run: Run, notebooks: list[Path]) -> None:
+    """For the notebooks that are not edited, since only there is it known what they train."""
+    from sonolex.study.priorities import train_in_order
+
+    train_in_order(run, [path.stem for path in notebooks if all(map(is_ours, nbformat.read(path, 4).cells))])
+
+
+def _predictions(run: Run) -> dict[str, pd.DataFrame]:
+    """The published tables by their file names: the run's own, and one for each profile beside it."""
+    if not run.has(RESULTS):
+        return {}
+    by_profile = run.load(RESULTS).groupby("profile")
+    return {
+        predictions_file("" if name == run.profile.name else str(name)): own.drop(columns="profile")
+        for name, own in by_profile
+    }
+
+
 def reproduce(run: Run, profile: Path, forced: Sequence[str] = ()) -> Path:
     """Regenerate every table and figure. Returns the report's index."""
     notebooks = sorted(notebook_folder().glob("[0-9]*.ipynb"))
@@ -99,9 +119,11 @@ def reproduce(run: Run, profile: Path, forced: Sequence[str] = ()) -> Path:
                 print(f"  not run in full: {reason}" if reason else f"  done in {time.monotonic() - start:.0f} s")
                 if notebook.stem == CLEANING:  # it has set aside all results that the others will not make again
                     shutil.rmtree(run.folder / "results", ignore_errors=True)
+                    if not reason and run.profile.first_paper.trains_whole_encoder:
+                        _train_ahead(run, notebooks)
         finally:
             del os.environ[OWNER]
-        predictions = run.load(RESULTS) if run.has(RESULTS) else None
+        predictions = _predictions(run)
         ledger.forget_unused_since(run.folder, start=run.folder / "executed" / STARTED)
         record = run.record | {"environments": ledger.environments(run.folder, run.folder)}
         write_report(run.folder / "report", run.folder / "executed", record, predictions)

@@ -2,6 +2,7 @@
 
 import base64
 import shutil
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from sonolex.study.run import FORMAT, MARKER as RUN_MARKER
 
 TEMPLATES = Path(__file__).with_name("templates")
 MARKER = "site.json"
-PREDICTIONS = "predictions.csv.gz"
+Predictions = dict[str, pd.DataFrame]  # by file name
 CREDITS = {
     "breast": "BrEaST: Pawłowska et al., Sci Data 2024, doi 10.1038/s41597-024-02984-z (CC BY 4.0).",
     "busi": "BUSI: Al-Dhabyani et al., Data in Brief 2020, doi 10.1016/j.dib.2019.104863. "
@@ -33,8 +34,12 @@ CREDITS = {
 PHANTOM_SOURCES = ("phantom-a", "phantom-b")
 
 
+def predictions_file(other_profile: str = "") -> str:
+    return f"predictions-{other_profile}.csv.gz" if other_profile else "predictions.csv.gz"
+
+
 def _write(
-    folder: Path, notebooks: Path, record: dict[str, Any], predictions: pd.DataFrame | None, disclosure: Disclosure
+    folder: Path, notebooks: Path, record: dict[str, Any], predictions: Predictions, disclosure: Disclosure
 ) -> None:
     pages = [read_page(path, disclosure, record["phantoms"]) for path in sorted(notebooks.glob("*.ipynb"))]
     shared = {"pages": pages, "css": HtmlFormatter().get_style_defs(".highlight")}
@@ -54,19 +59,19 @@ def _write(
         phantoms=record["phantoms"] and PHANTOMS,
         record=record,
         environments=differences(record.get("environments", [])),
-        predictions=predictions is not None,
+        predictions=sorted(predictions, key=len),
         blocks=[block for block in blocks if block["name"].startswith("headline")],
         credits=[CREDITS[source] for source in record["data"] if source in CREDITS],
     ).encode()
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    if predictions is not None:
-        predictions.map(as_text).to_csv(folder / PREDICTIONS, index=False, compression={"method": "gzip", "mtime": 0})
-    write_json(folder / MARKER, record | {"files": sorted([*files, PREDICTIONS, MARKER])})
+    for name, table in predictions.items():
+        table.map(as_text).to_csv(folder / name, index=False, compression={"method": "gzip", "mtime": 0})
+    write_json(folder / MARKER, record | {"files": sorted([*files, *predictions, MARKER])})
 
 
-def write_report(report: Path, notebooks: Path, record: dict[str, Any], predictions: pd.DataFrame | None) -> None:
+def write_report(report: Path, notebooks: Path, record: dict[str, Any], predictions: Predictions) -> None:
     """The run's own report, with scans. It keeps its notebooks, so that it can be published whatever runs later."""
     with replacing(report) as partial:
         shutil.copytree(notebooks, partial / "notebooks", ignore=shutil.ignore_patterns(".*"))
@@ -78,6 +83,14 @@ def _is_executed_notebook(path: Path) -> bool:
     return path.suffix == ".ipynb" and path.is_file() and b'"papermill": {' in path.read_bytes()
 
 
+def _hide_private_names(tables: Iterable[pd.DataFrame], public: Sequence[str]) -> None:
+    """A scan gets the same number in each table. The open sets' file names are public already."""
+    numbers: dict[str, int] = {}
+    for table in tables:
+        private = table.image[~table.source.isin(public)]
+        table.loc[private.index, "image"] = [f"scan-{numbers.setdefault(name, len(numbers) + 1)}" for name in private]
+
+
 def publish(run: Path, site: Path, with_scans: bool = False) -> None:
     """Write the last finished report of a run as a site. Files that the user added to an earlier site stay."""
     report = run / "report"
@@ -87,15 +100,13 @@ def publish(run: Path, site: Path, with_scans: bool = False) -> None:
     if target.is_relative_to(report.resolve()) or (target.name == "report" and (target.parent / RUN_MARKER).exists()):
         raise InputError(f"{site} is a run's own report. Name another folder.")
     check_ours(site, MARKER)
-    record, predictions = read_json(report / MARKER), None
+    record = read_json(report / MARKER)
     check_format(record["format"], FORMAT, run)
     record["settings"] |= {"weights": sorted(record["settings"]["weights"]), "compute": None}  # they hold local paths
-    if (report / PREDICTIONS).exists():
-        predictions = pd.read_csv(report / PREDICTIONS, dtype=str, keep_default_na=False)
-        if not with_scans:
-            # The open sets' file names are public already.
-            private = predictions.image[~predictions.source.isin(OPEN_SETS + PHANTOM_SOURCES * record["phantoms"])]
-            predictions.loc[private.index, "image"] = [f"scan-{number + 1}" for number in pd.factorize(private)[0]]
+    files = sorted(report.glob("predictions*.csv.gz"), reverse=True)
+    predictions = {file.name: pd.read_csv(file, dtype=str, keep_default_na=False) for file in files}
+    if not with_scans:
+        _hide_private_names(predictions.values(), OPEN_SETS + PHANTOM_SOURCES * record["phantoms"])
     ours = read_json(site / MARKER)["files"] if (site / MARKER).exists() else []
 
     def written(folder: str, names: list[str]) -> list[str]:
