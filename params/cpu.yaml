@@ -15,7 +15,7 @@ first_paper:
   epochs: 16
   batch: 32
   learning_rate: 3e-3
-  search: {skipped_blocks: [0, 1], learning_rate: [1e-3, 5e-3]}
+  search: {skipped_blocks: [0, 1], learning_rate: [3e-3, 1e-2]}
   weight_decay: 0.1
   dropout: 0.3
   balance: 0.5
