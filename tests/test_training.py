@@ -143,6 +143,14 @@ def test_the_last_block_learns_from_cached_features_as_it_would_in_the_whole_net
         source.with_settings({"trained_blocks": 5}).fill_caches()
 
 
+def test_a_model_that_the_profile_leaves_out_costs_nothing_and_has_its_reason(tmp_path, phantoms):
+    run = cleaned_run(tmp_path, phantoms, left_out=["resnet"])
+    results = train_models(run, {"resnet": BASELINES["resnet"]}, ["cv"])
+    assert results.predictions.empty and "left_out" in results.not_run["resnet"] and not run.cache.exists()
+    with pytest.raises(InputError, match="remove its notebook"):
+        cleaned_run(tmp_path, phantoms, left_out=["attention"])
+
+
 def test_a_new_scan_costs_only_its_own_features_and_changes_no_others(tmp_path, phantoms):
     run = cleaned_run(tmp_path, phantoms, first_paper={"size": 66}, sonolex={"scan_size": 56, "zoom_size": 56})
     whole, tokens = batch_source(run, BASELINES["mobilenet"]), ViewCache(run.profile.sonolex, 0, run.cache)

@@ -150,6 +150,7 @@ class Profile(Settings):
     phantoms: Annotated[int, Field(ge=10)] = 80
     resamples: Annotated[int, Field(ge=100)] = 2000
     weights: dict[str, File] = {}  # by one of BROUGHT, or by a timm name
+    left_out: list[str] = []  # baselines and ablations that are not trained
     cleaning: Cleaning = Cleaning()
     compute: Compute = Compute()
     splits: Splits
@@ -157,6 +158,12 @@ class Profile(Settings):
     first_paper: Recipe
     birads_net: Recipe
     sonolex: Sonolex
+
+    @model_validator(mode="after")
+    def _keeps_the_main_models(self) -> "Profile":
+        if main := sorted({"attention", "birads-net", "sonolex"} & set(self.left_out)):
+            raise ValueError(f"left_out is for baselines and ablations. To go without {main[0]}, remove its notebook")
+        return self
 
 
 def profile_path(name: str) -> Path:

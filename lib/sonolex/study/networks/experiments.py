@@ -106,6 +106,9 @@ class Queue:
 
     def add(self, name: str, model: Architecture, splits: list[Split], detections: Detections | None) -> None:
         """Its features are cached here, once and on all cores, for the jobs to share."""
+        if name in self.run.profile.left_out:
+            self.not_run[name] = "is under `left_out` in this profile"
+            return
         source = batch_source(self.run, model)
         try:
             backbone_named(model.backbone).check_available(source.weights)

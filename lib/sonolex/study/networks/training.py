@@ -75,7 +75,9 @@ def _train(source: BatchSource, settings: dict[str, Any], split: Split, targets:
         rows = on_device(index)
         return (source.batch(index, training),), {name: labels[rows] for name, labels in targets.items()}
 
-    return Trained(settings, net, fit(net, batches, train, validation, source.recipe))
+    history = fit(net, batches, train, validation, source.recipe)
+    net.zero_grad()  # it may be kept while other candidates train
+    return Trained(settings, net, history)
 
 
 def _search(source: BatchSource, split: Split, targets: Tensors) -> tuple[Trained, pd.DataFrame]:
