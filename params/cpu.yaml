@@ -4,6 +4,15 @@ name: cpu
 seed: 0
 sources: [breast, busi, uclm]  # add busbra for BUS-BRA, which the published figures leave out
 
+# Frozen, residual attention cannot be tested fairly. Each of the others would add ten minutes.
+left_out:
+  - residual-attention
+  - birads-net-no-augmentation
+  - birads-net-resnet
+  - birads-net-plus-margin
+  - birads-net-plus-orientation-shape
+  - birads-net-plus-echo-posterior
+
 splits: {cv_folds: 10, cv_repeats: 1, test_repeats: 2}
 
 yolo: {backbone: resnet18, size: 256, epochs: 24, batch: 16, learning_rate: 1e-3}
