@@ -27,7 +27,7 @@ from sonolex.study.profile import Augmentation, Recipe
 from sonolex.threads import map_in_threads
 
 RESIDENT = 2**30  # pixels; a larger cohort is read from its files batch by batch
-REMEMBERED = 2**29  # bytes of features that a job keeps in memory
+REMEMBERED = 2**28  # bytes of features that a job keeps in memory; with more, loky takes its worker for leaking
 AT_ONCE = 4  # crops through a frozen encoder; more would only leave the processor's cache
 
 
