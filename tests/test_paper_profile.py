@@ -5,7 +5,7 @@ import pytest
 from conftest import cleaned_run, sonolex
 
 from sonolex.study import ledger, priorities
-from sonolex.study.beside import other_profiles
+from sonolex.study.beside import other_profiles, publishable
 from sonolex.study.carrilero.models import BASELINES
 from sonolex.study.networks.experiments import train_models
 from sonolex.study.profile import load_profile
@@ -42,6 +42,16 @@ def test_an_unfinished_run_stands_beside_another_profile_with_its_whole_repeats_
     assert profile.first_paper.size == 66 and rows.category.notna().all()
     expected = trained[trained.protocol == "five-fold"]
     pd.testing.assert_series_equal(rows.set_index("scan").p_malignant, expected.set_index("scan").p_malignant)
+
+    assert publishable(own.folder, ["breast"]) == {}  # it names scans of other sources
+    for name, content in (publishable(own.folder, set(own.cohort.source)) | {"site.json": b"{}"}).items():
+        (file := tmp_path / "site" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+        assert str(tmp_path).encode() not in content
+    assert "lacks" in sonolex("merge", tmp_path / "site", own.folder).stderr  # the run's own merge is kept
+    ledger.remove([own.folder / "beside"])
+    assert "results of long beside" in sonolex("merge", tmp_path / "site", own.folder).stdout
+    pd.testing.assert_frame_equal(other_profiles(own)[0].predictions, rows)
 
     own.save_cohort(own.cohort[1:], pd.read_csv(own.folder / "splits.csv", index_col="scan"))
     assert other_profiles(own)[0].predictions.empty

@@ -112,13 +112,18 @@ def check(data: Path) -> None:
 
 
 @app.command()
-def merge(source: Path, run: Path) -> None:
+def merge(source: Annotated[Path, Argument(help="A run folder, or a published site.")], run: Path) -> None:
     """Bring another run's finished jobs into this one. Those of another profile stand beside this one's results."""
-    from sonolex.study.beside import set_beside
+    from sonolex.study.beside import set_beside, take_from_site
+    from sonolex.study.report.site import MARKER
     from sonolex.study.upkeep import merge_runs
 
-    print(f"Brought in {merge_runs(source, run)} jobs.")
-    if name := set_beside(source, run):
+    if (source / MARKER).exists():
+        name: str | None = " and ".join(take_from_site(source, run))
+    else:
+        print(f"Brought in {merge_runs(source, run)} jobs.")
+        name = set_beside(source, run)
+    if name:
         print(f"The next `sonolex reproduce --out {run}` shows the results of {name} beside its own.")
 
 

@@ -13,6 +13,7 @@ from sonolex.description.html import render
 from sonolex.description.spreadsheet import as_text
 from sonolex.errors import InputError
 from sonolex.files import check_format, check_ours, read_json, replacing, write_json
+from sonolex.study.beside import GZIP, publishable
 from sonolex.study.cohort.sources import OPEN_SETS
 from sonolex.study.provenance import differences
 from sonolex.study.report.blocks import Disclosure, read_page
@@ -39,11 +40,17 @@ def predictions_file(other_profile: str = "") -> str:
 
 
 def _write(
-    folder: Path, notebooks: Path, record: dict[str, Any], predictions: Predictions, disclosure: Disclosure
+    folder: Path,
+    notebooks: Path,
+    record: dict[str, Any],
+    predictions: Predictions,
+    disclosure: Disclosure,
+    attached: dict[str, bytes],
 ) -> None:
     pages = [read_page(path, disclosure, record["phantoms"]) for path in sorted(notebooks.glob("*.ipynb"))]
     shared = {"pages": pages, "css": HtmlFormatter().get_style_defs(".highlight")}
     files = {f"{page['name']}.html": render("page.html", TEMPLATES, **shared, **page).encode() for page in pages}
+    files |= attached
     blocks = [block for page in pages for block in page["blocks"] if "name" in block]
     for block in blocks:
         if block["kind"] == "figure":
@@ -67,7 +74,7 @@ def _write(
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     for name, table in predictions.items():
-        table.map(as_text).to_csv(folder / name, index=False, compression={"method": "gzip", "mtime": 0})
+        table.map(as_text).to_csv(folder / name, index=False, compression=GZIP)
     write_json(folder / MARKER, record | {"files": sorted([*files, *predictions, MARKER])})
 
 
@@ -75,7 +82,7 @@ def write_report(report: Path, notebooks: Path, record: dict[str, Any], predicti
     """The run's own report, with scans. It keeps its notebooks, so that it can be published whatever runs later."""
     with replacing(report) as partial:
         shutil.copytree(notebooks, partial / "notebooks", ignore=shutil.ignore_patterns(".*"))
-        _write(partial, notebooks, record, predictions, "everything")
+        _write(partial, notebooks, record, predictions, "everything", {})
 
 
 def _is_executed_notebook(path: Path) -> bool:
@@ -105,8 +112,9 @@ def publish(run: Path, site: Path, with_scans: bool = False) -> None:
     record["settings"] |= {"weights": sorted(record["settings"]["weights"]), "compute": None}  # they hold local paths
     files = sorted(report.glob("predictions*.csv.gz"), reverse=True)
     predictions = {file.name: pd.read_csv(file, dtype=str, keep_default_na=False) for file in files}
+    public = OPEN_SETS + PHANTOM_SOURCES * record["phantoms"]
     if not with_scans:
-        _hide_private_names(predictions.values(), OPEN_SETS + PHANTOM_SOURCES * record["phantoms"])
+        _hide_private_names(predictions.values(), public)
     ours = read_json(site / MARKER)["files"] if (site / MARKER).exists() else []
 
     def written(folder: str, names: list[str]) -> list[str]:
@@ -116,4 +124,5 @@ def publish(run: Path, site: Path, with_scans: bool = False) -> None:
     with replacing(target) as partial:
         if ours:
             shutil.copytree(site, partial, symlinks=True, ignore=written)
-        _write(partial, report / "notebooks", record, predictions, "scans" if with_scans else "public")
+        disclosure: Disclosure = "scans" if with_scans else "public"
+        _write(partial, report / "notebooks", record, predictions, disclosure, publishable(run, public))
