@@ -65,6 +65,11 @@ def describe(
     as_json: Annotated[bool, Option("--json", help="Print one line of JSON for each scan.")] = False,
     csv: Annotated[Path | None, Option(help="Write a table with a row for each nodule.")] = None,
     html: Annotated[Path | None, Option(help="Write one page with outlines and reasons.")] = None,
+    masks: Annotated[Path | None, Option(help="Write a label picture for each scan into this folder.")] = None,
+    dicom: Annotated[
+        Path | None, Option(help="Write DICOM segmentations and reports into this folder. They name the patient.")
+    ] = None,
+    together: Annotated[bool, Option("--together", help="Take all scans and panes as views of one nodule.")] = False,
     model: Annotated[Path | None, Option(help="A bundle from your own run.")] = None,
     box: Annotated[tuple[int, int, int, int] | None, Option(help="Describe this box: left top right bottom.")] = None,
     encoder: Annotated[
@@ -78,7 +83,8 @@ def describe(
     for name in ("SIGTERM", "SIGHUP"):  # as with Ctrl-C, finished rows are then kept
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    if describe_files(scans, model, box, as_json=as_json, csv_file=csv, html_file=html, encoder=encoder, anyway=anyway):
+    outputs = {"csv_file": csv, "html_file": html, "masks": masks, "dicom": dicom}
+    if describe_files(scans, model, box, as_json=as_json, encoder=encoder, anyway=anyway, together=together, **outputs):
         raise typer.Exit(1)
 
 

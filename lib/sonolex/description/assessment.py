@@ -1,7 +1,7 @@
 """What a model makes of a picture, and how ours gets there from its candidates."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,19 +30,23 @@ class Assessment(NamedTuple):
         return max((nodule.p_malignant for nodule in self.nodules if nodule.p_malignant is not None), default=None)
 
 
+def reading_of(model: Pipeline, evidence: np.ndarray) -> dict[str, Any]:
+    """The fields of a nodule that follow from its evidence."""
+    risk, reading = model.settings.risk, model.readout.read(evidence)
+    rest = risk.rest(reading, model.settings.lexicon) if risk else 0
+    return {"evidence": evidence, "values": dict(reading.values), "chances": reading.chances, "rest": rest}
+
+
 def describe_candidate(model: Pipeline, candidate: Candidate) -> Nodule:
-    risk, lexicon = model.settings.risk, model.settings.lexicon
-    reading = model.readout.read(model.readout.evidence(candidate.features))
     return SonolexNodule(
         box=candidate.box,
         outline=candidate.outline.tolist(),
         confidence=candidate.confidence,
-        values=dict(reading.values),
-        chances=reading.chances,
-        lexicon=lexicon,
+        lexicon=model.settings.lexicon,
         size_mm=candidate.pane.size_mm(candidate.box),
-        scale=risk,
-        rest=risk.rest(reading, lexicon) if risk else 0,
+        scale=model.settings.risk,
+        pane=candidate.pane.box,
+        **reading_of(model, model.readout.evidence(candidate.features)),
     )
 
 

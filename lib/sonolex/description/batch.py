@@ -4,14 +4,18 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import TextIO
 
 from tqdm import tqdm
 
 from sonolex.description.loading import load_assessor
+from sonolex.description.masks import Masks
 from sonolex.description.outputs import Output, Table, WebPage
-from sonolex.description.result import csv_columns, describe
+from sonolex.description.result import Description, csv_columns, describe
+from sonolex.description.scan_files import ScanFiles
+from sonolex.description.together import describe_together
 from sonolex.errors import InputError
 from sonolex.lexicon import DISCLAIMER
 from sonolex.progress import progress
@@ -47,45 +51,83 @@ def _account(described: int, failed: int, left: dict[str, list[Path]]) -> None:
         _say(f"{described} described, {failed} failed, {passed_over} passed over.", sys.stderr)
 
 
+def _scan_files(paths: Sequence[Path], masks: Path | None, dicom: Path | None) -> list[ScanFiles]:
+    writers: list[ScanFiles] = [Masks(masks, paths)] if masks else []
+    if dicom:
+        from sonolex.description.dicom import DicomFiles  # only this option waits for highdicom's import
+
+        writers.append(DicomFiles(dicom, paths))
+    return writers
+
+
+def _write_scan_files(writers: list[ScanFiles], description: Description) -> bool:
+    """Returns whether all were written. A scan that was not assessed gets none, for they would say "no nodule"."""
+    written = True
+    for writer, view in product(writers, description.views if writers else []):
+        try:
+            if view.assessed:
+                writer.add(view)
+        except InputError as error:
+            _say(str(error), sys.stderr)
+            written = False
+    return written
+
+
 def describe_files(
     paths: Sequence[Path],
     model: Path | None = None,
     box: Sequence[float] | None = None,
+    *,
     as_json: bool = False,
     csv_file: Path | None = None,
     html_file: Path | None = None,
+    masks: Path | None = None,
+    dicom: Path | None = None,
     encoder: Path | None = None,
     anyway: bool = False,
+    together: bool = False,
 ) -> int:
     """Returns the number of files and folders that could not be described. Each is named on standard error."""
     if csv_file and html_file and csv_file.resolve() == html_file.resolve():
         raise InputError("--csv and --html name the same file.")
+    if box and together:
+        raise InputError("--box names one nodule in one view, so it does not go with --together.")
     files, left = _gather(paths)
-    columns = csv_columns(load_assessor(model, encoder).settings.lexicon)
+    writers = _scan_files(paths, masks, dicom)
+    columns = csv_columns(load_assessor(model, encoder).settings.lexicon, together)
     outputs: list[Output] = [Table(csv_file, columns)] if csv_file else []
     outputs += [WebPage(html_file)] if html_file else []
-    printing, described, failed, finished = as_json or not outputs, 0, 0, False
+    printing, described, failed, finished = as_json or not (outputs or writers), 0, 0, False
+    cases = [files] if together else [[file] for file in files]
+
+    def describe_case(views: list[Path]) -> Description:
+        if folder := next(filter(Path.is_dir, views), None):
+            raise InputError(f"{folder}: the folder has no scans that can be read")
+        if together:
+            return describe_together(views, model, encoder, anyway)
+        return describe(views[0], model, box=box, encoder=encoder, anyway=anyway)
+
     try:
-        for file in progress(files, "Describing", unit="scan", disable=printing and sys.stdout.isatty()):
+        for views in progress(cases, "Describing", unit="scan", disable=printing and sys.stdout.isatty()):
             try:
-                if file.is_dir():
-                    raise InputError(f"{file}: the folder has no scans that can be read")
-                description = describe(file, model, box=box, encoder=encoder, anyway=anyway)
+                description = describe_case(views)
             except InputError as error:
                 _say(str(error), sys.stderr)
                 failed += 1
                 for output in outputs:
-                    output.add_failure(file, str(error))
+                    output.add_failure(views[0], str(error))
                 continue
             for output in outputs:
                 output.add(description)
-            if description.assessed:
+            if not _write_scan_files(writers, description):
+                failed += 1
+            elif description.assessed:
                 described += 1
             else:
-                left.setdefault(str(description.assessment.doubt), []).append(file)
+                left.setdefault(str(description.assessment.doubt), []).extend(views)
             if printing:
                 printing = _say(json.dumps(description.to_dict()) if as_json else f"{description}\n", sys.stdout)
-            if not printing and not outputs:
+            if not (printing or outputs or writers):
                 return failed
         finished = True
     finally:

@@ -17,6 +17,7 @@ from sonolex.scans.reading import Scan
 class Assessor(NamedTuple):
     assess: Callable[[Scan, Box | None, bool], Assessment]  # and whether to override a refusal
     settings: BundleSettings
+    pipeline: Pipeline | None = None  # if it is our model
 
 
 def load_assessor(folder: str | Path | None = None, encoder: str | Path | None = None) -> Assessor:
@@ -37,4 +38,4 @@ def _load(folder: Path, encoder: Path, _modified: tuple[int, ...]) -> Assessor:
         theirs = FirstPaperPipeline.load(bundle, gatekeeper=Pipeline.load(read_bundle(SHIPPED), encoder))
         return Assessor(theirs.assess, theirs.settings)
     ours = Pipeline.load(bundle, encoder)
-    return Assessor(partial(assess, ours), ours.settings)
+    return Assessor(partial(assess, ours), ours.settings, ours)

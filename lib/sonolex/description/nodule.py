@@ -5,10 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from sonolex.description import text
 from sonolex.errors import InputError
 from sonolex.lexicon import Lexicon, without_round_orientation
 from sonolex.model import risk
+from sonolex.scans.geometry import Box
 from sonolex.spellings import term
 
 
@@ -56,6 +59,19 @@ class Nodule(ABC):
     def descriptors(self) -> dict[str, str | None]:
         return without_round_orientation(dict.fromkeys(self.lexicon.options) | self.values)
 
+    def __getattr__(self, name: str) -> str | None:
+        """Each descriptor of the model's lexicon is an attribute."""
+        if "lexicon" in vars(self) and name in self.lexicon.options:
+            return self.descriptors[name]
+        raise AttributeError(f"A nodule has no {name!r}")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.lexicon.options]
+
+    @property
+    def probabilities(self) -> dict[str, dict[str, float]]:
+        return {name: {value: round(p, 3) for value, p in own.items()} for name, own in self.chances.items()}
+
     def correct(self, **values: str | None) -> Self:
         """The same nodule with these descriptors set, such as `margin="spiculated"`. None leaves one as it is."""
         if unknown := set(values) - set(self.lexicon.findings):
@@ -91,7 +107,8 @@ class Nodule(ABC):
             **{"text": self.text, "size_mm": self.size_mm, "changes": self.changes},
             "contributions": {name: round(part, 3) for name, part in self.contributions.items()},
             "other_terms": {name: round(part, 3) for name, part in self.other_terms.items()},
-            "probabilities": {name: {v: round(p, 3) for v, p in c.items()} for name, c in self.chances.items()},
+            "probabilities": self.probabilities,
+            "corrected": list(self.corrected),
         }
 
 
@@ -101,6 +118,8 @@ class SonolexNodule(Nodule):
 
     scale: risk.RiskModel | None = field(repr=False)  # None if the model had neither pathology nor categories
     rest: float  # of the image; a correction leaves it as it is
+    evidence: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False, compare=False)  # that was read
+    pane: Box | None = field(default=None, repr=False)
 
     @cached_property
     def p_malignant(self) -> float | None:

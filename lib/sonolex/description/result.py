@@ -23,12 +23,13 @@ from sonolex.scans.geometry import Box
 from sonolex.scans.reading import Scan, from_array, read_scan
 
 PLACE = ["nodule", "left", "top", "right", "bottom", "width_mm", "height_mm"]
+THIRD = "other_width_mm"  # of views that are taken together
 _THREADS = ThreadpoolController()
 
 
-def csv_columns(lexicon: Lexicon) -> list[str]:
+def csv_columns(lexicon: Lexicon, together: bool = False) -> list[str]:
     answer = ["category", "p_malignant", "disagreement", "text"]
-    return ["image", "scan_p_malignant", *PLACE, "confidence", *lexicon.options, *answer]
+    return ["image", "scan_p_malignant", *PLACE, *[THIRD] * together, "confidence", *lexicon.options, *answer]
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,26 @@ class Description:
         return self.assessment.views > 0
 
     @property
-    def note(self) -> str:
+    def views(self) -> list["Description"]:
+        """The scans that it rests on."""
+        return [self]
+
+    @property
+    def caveats(self) -> list[str]:
+        """On what was and was not read."""
         doubt = self.assessment.doubt
         notes = [(text.overridden if self.assessed else text.refused)(doubt, self.scan)] if doubt else []
-        if self.assessed:
-            notes += [] if self.nodules else [text.no_nodule(self.p_malignant)]
-            notes.append(text.split_screen(self.assessment.views, self.assessment.other_panes))
+        if self.assessed and self.assessment.other_panes:
+            notes.append(text.other_panes(self.assessment.other_panes))
         if self.scan.frames > 1:
             notes.append(f"Only frame {self.scan.frames // 2 + 1} of {self.scan.frames} was read.")
-        return " ".join(filter(None, [*notes, text.PHANTOM_MODEL if self.phantom_model else ""]))
+        return notes
+
+    @property
+    def note(self) -> str:
+        notes = [text.no_nodule(self.p_malignant)] if self.assessed and not self.nodules else []
+        notes += [text.split_screen(self.assessment.views)] if self.assessment.views > 1 else []
+        return " ".join([*notes, *self.caveats, *[text.PHANTOM_MODEL] * self.phantom_model])
 
     def correct(self, nodule: int = 0, **values: str | None) -> "Description":
         """A copy in which one nodule has these descriptors, such as `margin="spiculated"`, and all that follows."""
@@ -70,6 +82,13 @@ class Description:
             raise InputError(f"There is no nodule {nodule}: this scan has {len(self.nodules)}, counted from 0.")
         nodules = [found.correct(**values) if i == nodule else found for i, found in enumerate(self.nodules)]
         return replace(self, assessment=self.assessment._replace(nodules=nodules))
+
+    def labels(self) -> np.ndarray:
+        """At the scan's size: 1 in the first nodule, 2 in the second and so on, and 0 elsewhere."""
+        labels = np.zeros(self.scan.rgb.shape[:2], np.uint8)
+        for number, nodule in reversed(list(enumerate(self.nodules, start=1))):
+            cv2.fillPoly(labels, [np.array(nodule.outline, np.int32)], number)
+        return labels
 
     def to_dict(self) -> dict[str, Any]:
         nodules = [nodule.to_dict() for nodule in self.nodules]
@@ -82,7 +101,7 @@ class Description:
         return [
             scan
             | nodule.to_dict()
-            | dict(zip(PLACE, [number, *nodule.box, *(nodule.size_mm or [])], strict=False))
+            | dict(zip([*PLACE, THIRD], [number, *nodule.box, *(nodule.size_mm or [])], strict=False))
             | {"text": f"{nodule.text} {self.note}".strip()}
             for number, nodule in enumerate(self.nodules, start=1)
         ] or [scan | {"text": self.note}]
@@ -95,13 +114,16 @@ class Description:
         wrapped = [textwrap.indent(textwrap.fill(part, 96), "  ") for part in (*paragraphs, self.note) if part]
         return "\n".join([self.image, *wrapped])
 
-    def html(self, standalone: bool = False) -> str:
+    def _picture(self) -> dict[str, Any]:
         height, width = self.scan.rgb.shape[:2]
         scale = min(800 / max(height, width), 1)
         shown = cv2.resize(self.scan.rgb[..., ::-1], [max(round(side * scale), 1) for side in (width, height)])
         jpeg = base64.b64encode(cv2.imencode(".jpg", shown, [cv2.IMWRITE_JPEG_QUALITY, 85])[1]).decode()
-        picture = {"width": width, "height": height, "jpeg": jpeg}
-        return render("description.html", description=self, standalone=standalone, percent=text.percent, **picture)
+        return {"width": width, "height": height, "jpeg": jpeg, "nodules": self.nodules}
+
+    def html(self, standalone: bool = False) -> str:
+        shown = {"description": self, "pictures": [view._picture() for view in self.views]}
+        return render("description.html", standalone=standalone, percent=text.percent, **shown)
 
     def _repr_html_(self) -> str:
         return self.html(standalone=True)

@@ -54,17 +54,26 @@ def overridden(doubt: Doubt, scan: Scan) -> str:
     return f"{_doubted(doubt, scan)}. It was assessed on request, and the answer only holds for a breast scan."
 
 
-def split_screen(views: int, other_panes: int) -> str:
-    several = f"The screen shows {views} views, each assessed alone, so one nodule may be listed more than once."
-    others = f"{other_panes} further pane(s) did not look like B-mode, and were not assessed."
-    return " ".join([several] * (views > 1) + [others] * (other_panes > 0))
+def split_screen(views: int) -> str:
+    return f"The screen shows {views} views, each assessed alone, so one nodule may be listed more than once."
+
+
+def other_panes(count: int) -> str:
+    return f"{count} further pane(s) did not look like B-mode, and were not assessed."
+
+
+def together(used: int, views: int, further: int) -> str:
+    """`used` of the views showed a nodule, and `further` nodules were found beside those."""
+    combined = f"This combines the nodule of {used} of {views} view(s)."
+    left_out = f"{further} further nodule(s) are left out. Describe each scan alone to see them."
+    return " ".join([combined] * (used > 0) + [left_out] * (further > 0))
 
 
 def _opening(values: Values, lexicon: Lexicon, size_mm: Sequence[float] | None) -> str:
     shape, echo, orientation, margin = (values.get(name) for name in LEADING)
     echo = echo and (lexicon.findings["echogenicity"].by_name[echo].shown or echo)
     sentence = _a(f"{', '.join(filter(None, [shape, echo]))} nodule".strip())
-    sentence += f" of {size_mm[0]:.0f} × {size_mm[1]:.0f} mm" if size_mm else ""
+    sentence += f" of {' × '.join(f'{side:.0f}' for side in size_mm)} mm" if size_mm else ""
     sentence += f", {orientation} to the skin" if orientation else ""
     sentence += f", with {_a(lexicon.phrase('margin', margin))}" if margin else ""
     return f"A{sentence[1:]}."
