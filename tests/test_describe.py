@@ -25,7 +25,6 @@ from sonolex.model.risk import category_of
 from sonolex.scans.reading import from_array, read_scan
 from sonolex.study.cohort.phantoms import draw_labels, draw_scan, example_phantom
 from sonolex.study.profile import Sonolex, load_profile
-from sonolex.study.review.widget import correction_widget
 
 GREY = example_phantom()
 
@@ -171,9 +170,6 @@ def test_a_readers_box_and_corrections(described):
     assert corrected.p_malignant == corrected.nodules[0].p_malignant > described.p_malignant
     assert described.correct(**described.nodules[0].descriptors).to_dict() == described.to_dict()
     assert "rest of the image" in corrected.html()
-    menus, view = correction_widget(described).children
-    menus.children[0].value, menus.children[1].value = "irregular", "spiculated"
-    assert view.value == corrected.html(standalone=True)
 
 
 def in_millimetres(nodule):

@@ -178,7 +178,7 @@ def test_what_is_not_read_as_it_stands_is_pointed_out(clinic):
     )
     cohort, _, notes = load(clinic, text)
     assert set(cohort.patient) == {"p007"} and cohort.category.isna().all() and not cohort.normal.any()
-    for part in ("'P007' and 'p7'", "no label to learn from: row 2, row 3", "not read: stage, user"):
+    for part in ("'P007' and 'p7'", "no label to learn from: row 2, row 3", "reads these columns: stage, user"):
         assert part in notes["clinic/manifest.csv"]
 
 

@@ -89,6 +89,35 @@ def describe(
 
 
 @app.command()
+def evaluate(
+    data: Annotated[Path, Argument(help="A data folder, as `check` reads it.")],
+    out: Annotated[Path, Option(help="The folder for the report.")],
+    model: Annotated[Path | None, Option(help="A bundle. By default the shipped one.")] = None,
+    by: Annotated[list[str] | None, Option(help="A column to divide the scans by. May be repeated.")] = None,
+    sensitivity: Annotated[float, Option(min=0.01, max=1, help="The sensitivity to choose a threshold for.")] = 0.95,
+) -> None:
+    """Measure how well a model does on labelled scans. Nothing is trained, and no scan is dropped."""
+    from sonolex.study.own import reporting
+
+    for caution in reporting.evaluate(data, out, model, by=by or [], sensitivity=sensitivity):
+        print(caution, file=sys.stderr)
+    print(f"The report is {out / 'index.html'}")
+
+
+@app.command()
+def adapt(
+    data: Annotated[Path, Argument(help="A data folder, as `check` reads it.")],
+    out: Annotated[Path, Option(help="The folder for the new bundle.")],
+    model: Annotated[Path | None, Option(help="The bundle to start from. By default the shipped one.")] = None,
+) -> None:
+    """Fit a model to your scanner, keeping only what helps on held-out patients."""
+    from sonolex.study.own import reporting
+
+    print(reporting.adapt(data, out, model))
+    print(f"\nThe bundle is {out}. Use it with --model.")
+
+
+@app.command()
 def publish(
     run: Path,
     site: Path,

@@ -27,6 +27,9 @@ class Nodule(ABC):
     lexicon: Lexicon = field(kw_only=True, repr=False)
     size_mm: list[float] | None = field(default=None, kw_only=True)
     corrected: tuple[str, ...] = field(default=(), kw_only=True)
+    # Of our model: the pane that it lies in, and what the readout read.
+    pane: Box | None = field(default=None, kw_only=True, repr=False)
+    evidence: np.ndarray = field(default_factory=lambda: np.zeros(0), kw_only=True, repr=False, compare=False)
 
     @property
     @abstractmethod
@@ -118,8 +121,6 @@ class SonolexNodule(Nodule):
 
     scale: risk.RiskModel | None = field(repr=False)  # None if the model had neither pathology nor categories
     rest: float  # of the image; a correction leaves it as it is
-    evidence: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False, compare=False)  # that was read
-    pane: Box | None = field(default=None, repr=False)
 
     @cached_property
     def p_malignant(self) -> float | None:

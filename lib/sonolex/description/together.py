@@ -10,16 +10,15 @@ import numpy as np
 from sonolex.description import text
 from sonolex.description.assessment import Assessment, reading_of
 from sonolex.description.loading import load_assessor
-from sonolex.description.nodule import Nodule, SonolexNodule
+from sonolex.description.nodule import Nodule
 from sonolex.description.result import Description, describe
 from sonolex.errors import InputError
 from sonolex.model.pipeline import Pipeline
 
 
-def _surest_of_each_pane(description: Description) -> list[SonolexNodule]:
-    surest: dict[object, SonolexNodule] = {}
+def _surest_of_each_pane(description: Description) -> list[Nodule]:
+    surest: dict[object, Nodule] = {}
     for nodule in description.nodules:  # in falling confidence
-        assert isinstance(nodule, SonolexNodule)
         surest.setdefault(nodule.pane, nodule)
     return list(surest.values())
 
@@ -32,7 +31,7 @@ def diameters(views: Sequence[Nodule]) -> list[float] | None:
     return [max(widths), max(heights), min(widths)][: 1 + len(sizes)]
 
 
-def combined(model: Pipeline, views: Sequence[SonolexNodule]) -> SonolexNodule:
+def combined(model: Pipeline, views: Sequence[Nodule]) -> Nodule:
     """Read from the mean of the views' evidence, with the outline of the surest one."""
     evidence = np.mean([view.evidence for view in views], axis=0)
     surest = max(views, key=lambda view: view.confidence)

@@ -70,9 +70,14 @@ from .ours import breakdowns as breakdowns
 from .ours.alterations import ALTERATIONS as ALTERATIONS
 from .ours.experiments import export_sonolex as export_sonolex, train_sonolex as train_sonolex
 from .ours.testing import BESIDE as BESIDE
+from .own.adaptation import Adaptation as Adaptation
+from .own.evaluation import Evaluation as Evaluation
+from .own.figures import calibration_figure as calibration_figure, roc_figure as roc_figure, worst_cases as worst_cases
+from .own.predicting import predict_folder as predict_folder
+from .own.prose import cautions as cautions, methods_paragraph as methods_paragraph
+from .own.reporting import save_evaluation as save_evaluation
 from .report import charts as charts
 from .report.galleries import Picture as Picture, gallery as gallery, heat_maps as heat_maps
-from .report.page import Page as Page
-from .review.widget import correction_widget as correction_widget
+from .report.page import Page as Page, PlainPage as PlainPage
 from .run import Run as Run
 from .upkeep import force as force

@@ -182,7 +182,7 @@ class Run:
             "hardware": hardware | {"device": device().type, "precision": str(fast_dtype())},
         }
         write_json(self.folder / MARKER, record)
-        for name in ("cohort", "_splits"):
+        for name in ("cohort", "every_scan", "_splits"):
             self.__dict__.pop(name, None)
 
     def require(self, notebook: str) -> NoReturn:
@@ -200,12 +200,16 @@ class Run:
     @cached_property
     def cohort(self) -> pd.DataFrame:
         """The scans that cleaning kept."""
+        return self.every_scan[self.every_scan.dropped.isna()]
+
+    @cached_property
+    def every_scan(self) -> pd.DataFrame:
         columns = COLUMNS | cleaning.COLUMNS
         table = self._read(self.folder / "cohort.csv", CLEANING, index_col="scan", dtype=columns)
         table = table.reindex(columns=list(columns)).astype(columns)  # a descriptor may have been added since
         if self.data and not any(Path(path).is_relative_to(self.data) for path in table.path):
             self.require(CLEANING)  # it was made from another data folder
-        return table[table.dropped.isna()]
+        return table
 
     def scan(self, name: str) -> CohortScan:
         return scan_records(self.cohort.loc[[name]])[0]

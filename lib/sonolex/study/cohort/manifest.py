@@ -12,6 +12,7 @@ from sonolex.errors import InputError
 from sonolex.lexicon import FINDINGS
 from sonolex.spellings import is_missing, loose, margin_labels, same_ids, squeeze, term
 from sonolex.study.cohort.consensus import Reading, consensus, with_category
+from sonolex.study.cohort.further import CALL, SCORE, column_name, further_value
 from sonolex.study.cohort.measuring import measure_files
 from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.sheets import Place, Sheet, read_sheet, some_of
@@ -32,7 +33,7 @@ NUMBERED_PATHOLOGY = "numbers are not read, for studies code them differently. W
 Fault = tuple[Place, str, str]  # with its column and message
 
 
-class _Files:
+class Files:
     """Finds the file that a cell means, although it was typed on Windows or in another letter case."""
 
     def __init__(self, folder: Path) -> None:
@@ -71,7 +72,7 @@ def _box(text: str) -> tuple[int, ...]:
     return tuple(math.floor(number + 0.5) for number in numbers)
 
 
-def _parse(column: str, text: str, files: _Files) -> dict[str, Any]:
+def _parse(column: str, text: str, files: Files) -> dict[str, Any]:
     """A reading's fields for one cell."""
     text = re.sub(r"^(\d+)[.,]0$", r"\1", text)  # a whole number, as some programs write it
     match column:
@@ -104,7 +105,7 @@ def _parse(column: str, text: str, files: _Files) -> dict[str, Any]:
 
 def _readings(sheet: Sheet, folder: Path) -> tuple[list[Reading], list[Fault]]:
     """A reading for each row whose image exists."""
-    files, readings, faults = _Files(folder), [], list[Fault]()
+    files, readings, faults = Files(folder), [], list[Fault]()
     for place, cells in sheet.rows.items():
         reading: Reading = {"row": place}
         cells = {column: text for column, text in cells.items() if not is_missing(text)}
@@ -118,6 +119,23 @@ def _readings(sheet: Sheet, folder: Path) -> tuple[list[Reading], list[Fault]]:
             name = path.relative_to(folder) if path.is_relative_to(folder) else path
             readings.append(reading | {"image": name.as_posix()})
     return readings, faults
+
+
+def _further(sheet: Sheet, readings: list[Reading]) -> tuple[dict[str, dict[str, Any]], list[Fault]]:
+    """By image, its cells in the further columns. Of several readers' rows, the first that is filled counts."""
+    further, faults = dict[str, dict[str, Any]](), list[Fault]()
+    for reading in readings:
+        own = further.setdefault(reading["image"], {})
+        for heading, text in sheet.further[reading["row"]].items():
+            if is_missing(text):
+                continue
+            try:
+                value = further_value(column := column_name(heading), text)
+                if own.setdefault(column, value) not in [value] and column.startswith((CALL, SCORE)):
+                    raise InputError("differs from an earlier row for the same image")
+            except InputError as error:
+                faults.append((reading["row"], heading, str(error)))
+    return further, faults
 
 
 def _conflicts(readings: list[Reading]) -> Iterator[Fault]:
@@ -170,6 +188,7 @@ class Manifest(NamedTuple):
     readings: list[Reading]  # each named reader's labels
     problems: list[str]  # each with its row and column
     notes: list[str]  # on what was not read, or not as it stands
+    further: dict[str, dict[str, Any]]  # by image, the columns that only `evaluate` reads
 
 
 def read_manifest(path: Path, source: str) -> Manifest:
@@ -187,12 +206,13 @@ def read_manifest(path: Path, source: str) -> Manifest:
         by_image.setdefault(reading["path"], []).append(reading)
     agreed = list(map(consensus, by_image.values()))
     measured = map_in_threads(measure_files, map(_record, agreed), f"Reading {source}")
-    faults += [fault for rows in by_image.values() for fault in _conflicts(rows)]
+    further, wrong = _further(sheet, readings)
+    faults += wrong + [fault for rows in by_image.values() for fault in _conflicts(rows)]
     for scan, (_, problems) in zip(agreed, measured, strict=True):
         faults += [(scan["row"], column, message) for column, message in [*scan.get("problems", []), *problems]]
     if ungraded := [reading["row"] for reading in readings if reading.get("assessment") in ("0", "4", "6")]:
         notes.append(f"categories 0, 6 and an undivided 4 give no label to learn from: {some_of(ungraded)}")
     if sheet.unknown:
-        notes.append(f"these columns are not read: {', '.join(sheet.unknown)}")
+        notes.append(f"only `evaluate` reads these columns: {', '.join(sheet.unknown)}")
     named = [reading for reading in readings if "reader" in reading]
-    return Manifest([scan for scan, _ in measured], named, _problems(path, sheet, faults), sheet.notes + notes)
+    return Manifest([scan for scan, _ in measured], named, _problems(path, sheet, faults), sheet.notes + notes, further)

@@ -15,6 +15,7 @@ from openpyxl.cell.cell import ERROR_CODES
 from sonolex.errors import InputError
 from sonolex.scans.reading import SUFFIXES
 from sonolex.spellings import is_missing, squeeze
+from sonolex.study.cohort.further import CALL, SCORE, column_name
 
 UNCOMPUTED = "a formula that was never computed"
 
@@ -32,6 +33,7 @@ class Sheet(NamedTuple):
     columns: set[str]
     unknown: list[str]  # headings that are not ours
     notes: list[str]  # on all else that was not read
+    further: dict[Place, dict[str, str]]  # the filled cells under the unknown headings
 
 
 class _Grid(NamedTuple):
@@ -128,7 +130,10 @@ def _faults(row: list[str], table: _Table) -> Iterator[str]:
 
 def _rows(table: _Table, worksheet: str, path: Path) -> tuple[dict[Place, dict[str, str]], list[Place]]:
     """The rows that were read, and the places of those that hold something else."""
-    if twice := {name for name in table.known if table.columns.count(name) > 1}:
+    names = [name or column_name(heading) for name, heading in zip(table.columns, table.headings, strict=True)]
+    if twice := {
+        name for name in names if names.count(name) > 1 and (name in table.known or name.startswith((CALL, SCORE)))
+    }:
         place = Place(worksheet, table.header + 1)
         raise InputError(f"{path}, {place}: more than one column for {', '.join(sorted(twice))}")
     rows, others, problems = {}, [], []
@@ -161,10 +166,14 @@ def read_sheet(path: Path, names: Mapping[str, str]) -> Sheet:
         raise InputError(f"{path} has no header row with an `image` column")
     best = max(tables, key=lambda table: len(table.known))
     tables = [best] if best.grid.separator else [table for table in tables if table.known == best.known]
-    sheet = Sheet({}, best.known, list(dict.fromkeys(h for table in tables for h in _unknown_headings(table))), [])
+    unknown = list(dict.fromkeys(heading for table in tables for heading in _unknown_headings(table)))
+    sheet = Sheet({}, best.known, unknown, [], {})
     for table in tables:
         rows, others = _rows(table, table.grid.name if len(tables) > 1 else "", path)
         sheet.rows.update(rows)
+        for place in rows:
+            cells = zip(table.headings, table.columns, table.grid.cells[place.row - 1], strict=False)
+            sheet.further[place] = {heading: cell for heading, name, cell in cells if heading and not name and cell}
         if others:
             sheet.notes.append(f"not read, as they are above the header or fill no known column: {some_of(others)}")
     read = {table.grid.name for table in tables}

@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import pandas as pd
 
 from sonolex.errors import InputError
+from sonolex.files import read_json
 from sonolex.study.cohort import other_organs
 from sonolex.study.cohort.download import lacking
 from sonolex.study.cohort.manifest import read_manifest
@@ -20,10 +21,19 @@ from sonolex.study.profile import OpenSet, Profile
 from sonolex.threads import map_in_threads
 
 OPEN_SETS: tuple[str, ...] = get_args(OpenSet)
+REVIEW_MARKER = "review.json"
 
 
 def _folders(data: Path) -> list[Path]:
     return [data] if find_sheet(data, "manifest") else sorted(data.glob("[!.]*/"))
+
+
+def _reviewed(data: Path) -> dict[Path, str]:
+    """The folders whose scans another one labels, each with the name of that one."""
+    labels = [
+        folder for folder in _folders(data) if (folder / REVIEW_MARKER).exists() and find_sheet(folder, "manifest")
+    ]
+    return {(folder / read_json(folder / REVIEW_MARKER)["scans"]).resolve(): folder.name for folder in labels}
 
 
 def require_sources(data: Path, profile: Profile) -> None:
@@ -37,21 +47,38 @@ def require_sources(data: Path, profile: Profile) -> None:
         )
 
 
+class Sources(NamedTuple):
+    cohort: pd.DataFrame
+    readings: pd.DataFrame  # each reader's labels
+    notes: dict[str, str]  # on what was not used
+    further: pd.DataFrame  # by scan, the manifests' further columns
+
+
 def load_sources(data: Path, named: Collection[str] = OPEN_SETS) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
-    """The cohort of every source in a folder, each reader's labels, and notes on what in it was not used.
+    """What a study trains on."""
+    return read_sources(data, named)[:3]
+
+
+def read_sources(data: Path, named: Collection[str] = OPEN_SETS) -> Sources:
+    """Every source in a folder.
 
     Of the open sets, only those that are `named` are read. Every file is checked, and all problems are raised together.
     """
     rows: list[CohortScan] = []
     problems: list[str] = []
     readings: list[dict[str, Any]] = []
+    further: dict[str, dict[str, Any]] = {}
     notes = {}
+    reviewed = _reviewed(data)
     for folder in _folders(data):
-        if manifest := find_sheet(folder, "manifest"):
+        if folder.resolve() in reviewed:
+            notes[folder.name] = f"its scans are read with their labels, from {reviewed[folder.resolve()]}"
+        elif manifest := find_sheet(folder, "manifest"):
             # The prefix keeps private scans from ever passing for a public set of the same name.
             source = f"own-{folder.name}" if folder.name in LOADERS else folder.name
             read = read_manifest(manifest, source)
             rows, problems, readings = rows + read.scans, problems + read.problems, readings + read.readings
+            further |= {f"{source}/{image}": cells for image, cells in read.further.items()}
             if read.notes:
                 notes[f"{folder.name}/{manifest.name}"] = "; ".join(read.notes)
         elif folder.name in OPEN_SETS and folder.name not in named:
@@ -73,4 +100,4 @@ def load_sources(data: Path, named: Collection[str] = OPEN_SETS) -> tuple[pd.Dat
     if not rows:
         reasons = [f"{name}: {reason}" for name, reason in notes.items()]
         raise InputError("\n".join([f"No scans in {data}. Expected a manifest or one of {list(LOADERS)}.", *reasons]))
-    return to_table(rows), pd.DataFrame(readings), notes
+    return Sources(to_table(rows), pd.DataFrame(readings), notes, pd.DataFrame(list(further.values()), list(further)))

@@ -102,9 +102,8 @@ def auc(rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
     return ranking_auc(*_scores(rows), weights)
 
 
-def _called(measure: str, rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
-    truth, scores = _scores(rows)
-    tp, fn, fp, tn = (weights @ ((truth == t) & ((scores >= 0.5) == call)) for t in (1, 0) for call in (True, False))
+def of_calls(measure: str, truth: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    tp, fn, fp, tn = (weights @ ((truth == t) & (positive == call)) for t in (1, 0) for call in (True, False))
     return {
         "accuracy": (tp + tn) / (tp + tn + fp + fn),
         "sensitivity": tp / (tp + fn),
@@ -112,6 +111,11 @@ def _called(measure: str, rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray
         "precision": tp / (tp + fp),
         "F1": 2 * tp / (2 * tp + fp + fn),
     }[measure]
+
+
+def _called(measure: str, rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
+    truth, scores = _scores(rows)
+    return of_calls(measure, truth, scores >= 0.5, weights)
 
 
 def brier(rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sonolex.lexicon import FINDINGS
-from sonolex.study.evaluation.metrics import METRICS, Metric, label_pairs
+from sonolex.study.evaluation.metrics import METRICS, Metric, label_pairs, mean
 
 
 class Estimate(NamedTuple):
@@ -49,6 +49,16 @@ def draws(rows: pd.DataFrame, metric: str | Metric, drawn: tuple[np.ndarray, np.
 
 def estimate(rows: pd.DataFrame, metric: str | Metric, resamples: int = 0) -> Estimate:
     return Estimate.of(draws(rows, metric, group_weights(rows.group, resamples)))
+
+
+def share(rows: pd.DataFrame, flags: pd.Series, resamples: int) -> Estimate:
+    """Of the rows whose flag is not missing. All or none has no spread, and gets the exact interval for its groups."""
+    rows = rows.assign(flag=flags.astype(float))
+    found = estimate(rows, lambda part, weights: mean(part.flag, weights), resamples)
+    if resamples and found.value in (0, 1):
+        bound = 0.025 ** (1 / rows.group[rows.flag.notna()].nunique())
+        return Estimate(1.0, bound, 1.0) if found.value else Estimate(0.0, 0.0, 1 - bound)
+    return found
 
 
 def summarise(rows: pd.DataFrame, by: Sequence[str], metrics: Sequence[str], resamples: int = 0) -> pd.DataFrame:

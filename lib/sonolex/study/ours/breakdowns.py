@@ -12,8 +12,7 @@ from sonolex.model.bundle import SETTINGS
 from sonolex.model.risk import RiskModel, category_of
 from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.table import scan_records
-from sonolex.study.evaluation.metrics import mean
-from sonolex.study.evaluation.statistics import Estimate, estimate, summarise
+from sonolex.study.evaluation.statistics import Estimate, share, summarise
 from sonolex.study.ours.testing import LabelledScan
 from sonolex.threads import map_in_threads
 
@@ -30,8 +29,8 @@ def _shares(rows: pd.DataFrame, flags: dict[str, pd.Series], resamples: int) -> 
     rows, table = rows.assign(**{name: flag.astype(float) for name, flag in flags.items()}), []
     for source, part in [*rows.groupby("source"), ("all", rows)]:
         for name in [name for name in flags if part[name].notna().any()]:
-            share = estimate(part, lambda r, weights, name=name: mean(r[name], weights), resamples)  # type: ignore[misc]
-            table.append((source, name, *(_per_repeat(part, n) for n in (part[name].sum(), part[name].count())), share))
+            counts = (_per_repeat(part, n) for n in (part[name].sum(), part[name].count()))
+            table.append((source, name, *counts, share(part, part[name], resamples)))
     return pd.DataFrame(table, columns=["source", "what", "count", "of", "share"]).set_index(["source", "what"])
 
 
@@ -49,7 +48,7 @@ def finding(rows: pd.DataFrame, cohort: pd.DataFrame, resamples: int) -> pd.Data
     return _shares(rows, flags, resamples)
 
 
-def _acr_range(category: str) -> str:
+def acr_range(category: str) -> str:
     names = list(CATEGORIES)
     if category == names[0]:
         return "essentially 0%"
@@ -61,7 +60,7 @@ def cancer_rates(rows: pd.DataFrame) -> pd.DataFrame:
     table, rows = [], rows.dropna(subset="malignant_true")
     for source, part in rows.groupby("source"):
         for category in CATEGORIES:
-            line = {"source": source, "category": category, "the ACR's range": _acr_range(category)}
+            line = {"source": source, "category": category, "the ACR's range": acr_range(category)}
             for who, given in (("model", part.category), ("radiologist", part.category_true)):
                 if len(truth := part.malignant_true[given == category]):
                     interval = binomtest(int(truth.sum()), len(truth)).proportion_ci(method="wilson")

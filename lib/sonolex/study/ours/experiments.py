@@ -1,6 +1,5 @@
 """Train and test our model under each protocol, and collect its predictions."""
 
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from sonolex.errors import NotRun
-from sonolex.files import check_ours, replacing
-from sonolex.model.bundle import SETTINGS
+from sonolex.model import seen
+from sonolex.model.bundle import read_bundle, save_bundle
+from sonolex.model.pipeline import SonolexSettings
+from sonolex.scans.reading import read_scan
 from sonolex.study.cohort.splits import Split, why_no_split
 from sonolex.study.ours.heads import locatable
 from sonolex.study.ours.plan import Plan, SplitJobs
 from sonolex.study.ours.refusals import organs_refused
 from sonolex.study.run import Run
+from sonolex.threads import map_in_threads
 
 PROTOCOLS = ("final", "external", "five-fold", "test")
 CHANGES = ["scan", "variant", "readout", "changed"]
@@ -75,7 +77,10 @@ def train_sonolex(run: Run, protocols: Iterable[str] = PROTOCOLS) -> Evaluation:
 
 
 def export_sonolex(run: Run, trained: Path) -> Path:
-    check_ours(folder := run.outputs / "bundles/sonolex", SETTINGS)
-    with replacing(folder) as partial:
-        shutil.copytree(trained, partial)
+    """The bundle of the `final` split, with a hash of each scan that it learnt from and of their dropped copies."""
+    learnt = locatable(run.cohort.loc[run.splits("final")[0].scans("train", "validation")])
+    paths = run.every_scan.path[run.every_scan.copies.isin(learnt.copies)]
+    hashes = map_in_threads(lambda path: seen.picture_hash(read_scan(path).grey), paths, "Hashing the scans")
+    bundle, folder = read_bundle(trained), run.outputs / "bundles/sonolex"
+    save_bundle(folder, bundle.settings(SonolexSettings), {**bundle.weights, seen.KEY: seen.as_stored(hashes)})
     return folder

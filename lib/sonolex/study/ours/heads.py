@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from sonolex.files import seed_from
+from sonolex.model.runtime import Weights
 from sonolex.study.cache import entry_name
 from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.splits import Split
@@ -18,6 +19,7 @@ from sonolex.study.cohort.table import scan_records
 from sonolex.study.hardware import on_device
 from sonolex.study.jobs import Job
 from sonolex.study.loop import fit
+from sonolex.study.networks.weights import as_tensors, load_strictly
 from sonolex.study.ours.learner import Learner
 from sonolex.study.ours.view_cache import Part, ViewCache, is_zoomed
 from sonolex.study.run import Run
@@ -42,10 +44,8 @@ def _paste(tokens: Tensor, small: Tensor, masks: Tensor, share: float) -> tuple[
     return mixed(tokens), mixed(small), masks + given
 
 
-def _train(
-    views: ViewCache, part: Part, train: list[CohortScan], validation: list[CohortScan], seed: int, folder: Path
-) -> None:
-    torch.manual_seed(seed)
+def _fit(views: ViewCache, learner: Learner, train: list[CohortScan], validation: list[CohortScan]) -> pd.DataFrame:
+    part = learner.part
     scans, settings = [*train, *validation], views.schedule(part)
 
     def batches(index: Tensor, training: bool) -> Any:
@@ -58,8 +58,25 @@ def _train(
         return (tokens, small), masks
 
     positions = torch.arange(len(scans)).split([len(train), len(validation)])
+    return fit(learner, batches, positions[0], positions[1], settings)
+
+
+def _train(
+    views: ViewCache, part: Part, train: list[CohortScan], validation: list[CohortScan], seed: int, folder: Path
+) -> None:
+    torch.manual_seed(seed)
     learner = Learner(part)
-    fit(learner, batches, positions[0], positions[1], settings).to_csv(folder / "history.csv", index=False)
+    _fit(views, learner, train, validation).to_csv(folder / "history.csv", index=False)
+    learner.save(folder)
+
+
+def tune_finder(views: ViewCache, weights: Weights, scans: list[CohortScan], folder: Path, *, centred: bool) -> None:
+    """Train a bundle's finder further. There are too few scans to spare any, so their plain views pick the epoch."""
+    torch.manual_seed(views.seed)
+    learner = Learner("finder")
+    learner.centred = centred
+    load_strictly(learner, as_tensors(weights), "the bundle", prefix="finder.")
+    _fit(views, learner, scans, scans)
     learner.save(folder)
 
 

@@ -89,3 +89,9 @@ def read_page(path: Path, disclosure: Disclosure, phantoms: bool) -> dict[str, A
         "blocks": blocks,
         "phantoms": phantoms and (EDITED if reader.edited else PHANTOMS),
     }
+
+
+def plain_text(path: Path) -> str:
+    """A page's sentences and tables, for a terminal."""
+    blocks = [block for block in read_page(path, "everything", phantoms=False)["blocks"] if "data" in block]
+    return "\n\n".join(block["data"]["text/plain"] for block in blocks)

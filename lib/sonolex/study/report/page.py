@@ -32,19 +32,27 @@ NAMES = {
 }
 
 
-class Page:
-    def __init__(self, run: Run) -> None:
-        self.run, self.sources = run, list(run.record.get("data", []))
-        self.phantoms, self.profile = run.phantoms, run.label
+def _encoded(figure: Figure, kind: str) -> str:
+    with plt.rc_context({"pdf.fonttype": 42}):  # journals refuse type 3 fonts
+        figure.savefig(file := io.BytesIO(), format=kind)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+class PlainPage:
+    """Of a notebook that is no part of a run."""
+
+    vectors: tuple[str, ...] = ("pdf", "svg")  # the formats in which figures without scans are also kept
+
+    def __init__(self, sources: Iterable[str], made_with: str, phantoms: bool = False) -> None:
+        self.sources, self._made_with, self.phantoms = list(sources), made_with, phantoms
         sns.set_theme("paper", "ticks", "colorblind", font_scale=1.05, rc={"text.parse_math": False})
         plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False})
         notice = f"{PHANTOMS} {DISCLAIMER}" if self.phantoms else DISCLAIMER
         self._show({"text/html": f"<p><b>{notice}</b></p>"}, kind="notice")
 
-    def about(self, scans: pd.DataFrame, simple_cysts_kept: float | None = None) -> None:
-        """Name these scans in the captions that follow, before they are the run's cohort."""
-        self.sources, self.phantoms = list(scans.source.unique()), self.run.are_phantoms(scans)
-        self.profile = self.run.label_with(simple_cysts_kept)
+    @property
+    def made_with(self) -> str:
+        return self._made_with
 
     def _show(self, bundle: dict[str, str], **about: Any) -> None:
         display(bundle, raw=True, metadata={"sonolex": about})
@@ -55,7 +63,7 @@ class Page:
         sources = [source for source in self.sources if source in about] or self.sources
         names = ", ".join(NAMES.get(source, source) for source in sources) or "none read yet"
         data = f"PHANTOMS ({names})" if self.phantoms else names
-        return f"Data: {data}. Protocol: {protocol}. Profile: {self.profile}."
+        return f"Data: {data}. Protocol: {protocol}. {self.made_with}."
 
     def say(self, text: str, private: bool = False) -> None:
         self._show({"text/html": f"<p>{escape(text)}</p>", "text/plain": text}, kind="text", private=private)
@@ -70,10 +78,9 @@ class Page:
             instead=" ".join(n.text for n in description.nodules) or description.note,
         )
 
-    def provenance(self) -> None:
-        """Say how the run's jobs differ in commit, device or libraries, if they do."""
-        if rows := differences(environments(self.run.folder, self.run.outputs)):
-            self.table(pd.DataFrame(rows), "environments", "The jobs of this run were not all computed alike", "all")
+    def warn(self, text: str) -> None:
+        html = f"<p class='notice warning'><b>{escape(text)}</b></p>"
+        self._show({"text/html": html, "text/plain": text}, kind="text", private=True)
 
     def not_run(self, what: str, reason: str) -> None:
         self.say(f"{what}: not run, as it {reason}.")
@@ -87,6 +94,7 @@ class Page:
         origin = self._origin(protocol, set(table.index.get_level_values(0)) - {"all"})
         caption = f"<p class='caption'><b>{escape(title)}</b><br><small>{escape(origin)}</small></p>"
         files = {"text/csv": tables.to_csv(table), "text/x-tex": tables.to_latex(table)}
+        files["text/plain"] = f"{title}\n{tables.to_text(table)}"
         html = f"{caption}<div class='table'>{tables.to_html(table)}</div>"
         return self._show({"text/html": html, **files}, kind="table", name=name, private=private)
 
@@ -103,4 +111,29 @@ class Page:
         private = private or any(part.images for part in (figure, *figure.axes))
         (picture if private else picture.quantize(dither=Image.Dither.NONE)).save(png := io.BytesIO(), "PNG")
         bundle = {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": title}
-        return self._show(bundle, kind="figure", name=name, private=private)
+        vectors = {kind: _encoded(figure, kind) for kind in self.vectors if not private}
+        return self._show(bundle, kind="figure", name=name, private=private, vectors=vectors)
+
+
+class Page(PlainPage):
+    """Of one of the study's notebooks."""
+
+    vectors = ()
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run.record.get("data", []), "", run.phantoms)
+        self.run, self.profile = run, run.label
+
+    @property
+    def made_with(self) -> str:
+        return f"Profile: {self.profile}"
+
+    def about(self, scans: pd.DataFrame, simple_cysts_kept: float | None = None) -> None:
+        """Name these scans in the captions that follow, before they are the run's cohort."""
+        self.sources, self.phantoms = list(scans.source.unique()), self.run.are_phantoms(scans)
+        self.profile = self.run.label_with(simple_cysts_kept)
+
+    def provenance(self) -> None:
+        """Say how the run's jobs differ in commit, device or libraries, if they do."""
+        if rows := differences(environments(self.run.folder, self.run.outputs)):
+            self.table(pd.DataFrame(rows), "environments", "The jobs of this run were not all computed alike", "all")

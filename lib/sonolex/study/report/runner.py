@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +44,8 @@ def is_outdated(notebook: Path) -> bool:
     return any(moved.search(cell.source) for cell in nbformat.read(notebook, 4).cells if cell.cell_type == "code")
 
 
-def execute(notebook: Path, executed: Path, parameters: dict[str, str]) -> str | None:
-    """Run one notebook in this Python. Returns the reason if the data did not allow all of it."""
+def _execute(notebook: Path, executed: Path, parameters: Mapping[str, object]) -> tuple[str, str] | None:
+    """In this Python. Returns the kind and the message of the error that stopped it."""
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     stop = None
     with tempfile.TemporaryDirectory() as sockets:
@@ -70,7 +70,19 @@ def execute(notebook: Path, executed: Path, parameters: dict[str, str]) -> str |
             stop = "DeadKernelError", "the kernel died, perhaps for lack of memory"
     outputs = [output for cell in nbformat.read(executed, 4).cells for output in cell.get("outputs", [])]
     # papermill takes sys.exit(0) for success.
-    stop = stop or next(((o.ename, o.evalue) for o in outputs if o.output_type == "error"), None)
+    return stop or next(((o.ename, o.evalue) for o in outputs if o.output_type == "error"), None)
+
+
+def execute_alone(executed: Path, parameters: Mapping[str, object]) -> None:
+    """Run the built-in notebook of that name, which is no part of a study."""
+    if stop := _execute(study_files("notebooks") / executed.name, executed, parameters):
+        kind, message = stop
+        raise InputError(message) if kind == "InputError" else StudyError(f"{executed.name} failed. {kind}: {message}")
+
+
+def execute(notebook: Path, executed: Path, parameters: dict[str, str]) -> str | None:
+    """Run one of the study's notebooks. Returns the reason if the data did not allow all of it."""
+    stop = _execute(notebook, executed, parameters)
     if stop and stop[0] != "NotRun":
         raise StudyError(f"{notebook.name} failed. {stop[0]}: {stop[1]}\nThe executed copy is {executed}")
     return stop[1] if stop else None

@@ -16,7 +16,7 @@ from sonolex.files import check_format, check_ours, read_json, replacing, write_
 from sonolex.study.beside import GZIP, publishable
 from sonolex.study.cohort.sources import OPEN_SETS
 from sonolex.study.provenance import differences
-from sonolex.study.report.blocks import Disclosure, read_page
+from sonolex.study.report.blocks import Block, Disclosure, read_page
 from sonolex.study.report.page import PHANTOMS
 from sonolex.study.run import FORMAT, MARKER as RUN_MARKER
 
@@ -39,6 +39,36 @@ def predictions_file(other_profile: str = "") -> str:
     return f"predictions-{other_profile}.csv.gz" if other_profile else "predictions.csv.gz"
 
 
+def _downloads(blocks: Iterable[Block]) -> dict[str, bytes]:
+    """The files of the figures and tables."""
+    files = {}
+    for block in blocks:
+        if block["kind"] == "figure":
+            for kind, encoded in {"png": block["png"], **block.get("vectors", {})}.items():
+                files[f"figures/{block['name']}.{kind}"] = base64.b64decode(encoded)
+        else:
+            files[f"tables/{block['name']}.csv"] = block["data"]["text/csv"].encode()
+            files[f"tables/{block['name']}.tex"] = block["data"]["text/x-tex"].encode()
+    return files
+
+
+def _write_files(folder: Path, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def write_single_page(executed: Path, folder: Path) -> None:
+    """One notebook as `index.html` with its downloads, and with nothing left out."""
+    page = read_page(executed, "everything", phantoms=False)
+    html = render("page.html", TEMPLATES, css=_code_style(), **page)
+    _write_files(folder, {"index.html": html.encode(), **_downloads(b for b in page["blocks"] if "name" in b)})
+
+
+def _code_style() -> str:
+    return HtmlFormatter().get_style_defs(".highlight")
+
+
 def _write(
     folder: Path,
     notebooks: Path,
@@ -48,16 +78,11 @@ def _write(
     attached: dict[str, bytes],
 ) -> None:
     pages = [read_page(path, disclosure, record["phantoms"]) for path in sorted(notebooks.glob("*.ipynb"))]
-    shared = {"pages": pages, "css": HtmlFormatter().get_style_defs(".highlight")}
+    shared = {"pages": pages, "css": _code_style()}
     files = {f"{page['name']}.html": render("page.html", TEMPLATES, **shared, **page).encode() for page in pages}
     files |= attached
     blocks = [block for page in pages for block in page["blocks"] if "name" in block]
-    for block in blocks:
-        if block["kind"] == "figure":
-            files[f"figures/{block['name']}.png"] = base64.b64decode(block["png"])
-        else:
-            files[f"tables/{block['name']}.csv"] = block["data"]["text/csv"].encode()
-            files[f"tables/{block['name']}.tex"] = block["data"]["text/x-tex"].encode()
+    files |= _downloads(blocks)
     files["index.html"] = render(
         "index.html",
         TEMPLATES,
@@ -70,9 +95,7 @@ def _write(
         blocks=[block for block in blocks if block["name"].startswith("headline")],
         credits=[CREDITS[source] for source in record["data"] if source in CREDITS],
     ).encode()
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+    _write_files(folder, files)
     for name, table in predictions.items():
         table.map(as_text).to_csv(folder / name, index=False, compression=GZIP)
     write_json(folder / MARKER, record | {"files": sorted([*files, *predictions, MARKER])})

@@ -40,11 +40,20 @@ def to_csv(table: pd.DataFrame) -> str:
     return safe.to_csv(index=False, float_format="%.6g", lineterminator="\n")
 
 
-def to_html(table: pd.DataFrame) -> str:
+def _without_repeats(table: pd.DataFrame) -> pd.DataFrame:
+    """A label that repeats the row above is shown once."""
     shown = _shown(table)
-    keys = shown.columns[: table.index.nlevels - 1]  # a label that repeats the row above is shown once
+    keys = shown.columns[: table.index.nlevels - 1]
     shown[keys] = shown[keys].mask((shown[keys] == shown[keys].shift()).cummin(axis=1), "")
-    html = shown.to_html(index=False, border=0, justify="left")
+    return shown
+
+
+def to_text(table: pd.DataFrame) -> str:
+    return _without_repeats(table).to_string(index=False)
+
+
+def to_html(table: pd.DataFrame) -> str:
+    html = _without_repeats(table).to_html(index=False, border=0, justify="left")
     return re.sub(r"\(-?[\d.]+ to -?[\d.]+\)", r"<small>\g<0></small>", html)
 
 

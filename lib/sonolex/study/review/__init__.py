@@ -1,1 +1,1 @@
-"""A reader's corrections in a notebook."""
+"""The widget in which a reader labels scans."""

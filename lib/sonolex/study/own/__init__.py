@@ -1,0 +1,1 @@
+"""A researcher's own study: evaluating a bundle on their scans, and adapting it to them."""
