@@ -45,6 +45,7 @@ def test_a_published_site_of_private_data_has_no_scan_name_or_path(study, report
     assert figures(site) == figures(report)
     shutil.copytree(report, site, dirs_exist_ok=True)  # with its executed notebooks
     (site / "CNAME").write_text("ours")
+    (site / "part").mkdir(), (site / "part/site.json").write_text("{}")
 
     assert sonolex("publish", tmp_path / "run", site).returncode == 0
     text = everything_in(site)
@@ -52,7 +53,7 @@ def test_a_published_site_of_private_data_has_no_scan_name_or_path(study, report
     assert figures(site) == figures(report) - WITH_SCANS and not any(site.rglob("*.ipynb"))
     assert text.count("data:image/png") == len(figures(site))
     assert text.count("data:image/jpeg") == 1  # notebook 10's phantom
-    assert (site / "CNAME").read_text() == "ours"
+    assert (site / "CNAME").read_text() == "ours" and 'href="part/index.html"' in (site / "index.html").read_text()
     assert "did not make it" in sonolex("publish", tmp_path / "run", tmp_path).stderr
 
 

@@ -165,10 +165,12 @@ def test_the_site_in_a_browser(study, published):
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=chromium).new_context(offline=True).new_page()
         tab.on("request", lambda request: requests.append(request.url))
-        for page in ["index", *(notebook.stem for notebook in NOTEBOOKS)]:
-            tab.goto((site / f"{page}.html").as_uri())
+        pages = sorted(site.rglob("*.html"))
+        assert {page.stem for page in pages} == {"index", *(notebook.stem for notebook in NOTEBOOKS)}
+        for page in pages:
+            tab.goto(page.as_uri())
             links = tab.eval_on_selector_all("a", "all => all.map(a => a.getAttribute('href').split('#')[0])")
-            assert len(links) > len(NOTEBOOKS) and all((site / link).exists() for link in links)
+            assert links and all((page.parent / link).exists() for link in links)
             assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
             assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert all(url.startswith(("file:", "data:")) for url in requests)

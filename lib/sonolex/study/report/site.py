@@ -144,6 +144,7 @@ def publish(run: Path, site: Path, with_scans: bool = False) -> None:
         paths = [Path(folder) / name for name in names]
         return [path.name for path in paths if path.relative_to(site).as_posix() in ours or _is_executed_notebook(path)]
 
+    record["subsites"] = sorted(file.parent.name for file in site.glob(f"*/{MARKER}"))
     with replacing(target) as partial:
         if ours:
             shutil.copytree(site, partial, symlinks=True, ignore=written)
