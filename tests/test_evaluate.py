@@ -23,8 +23,9 @@ from sonolex.study.cohort.sources import read_sources
 from sonolex.study.own import refitting, reporting
 from sonolex.study.own.adaptation import Adaptation
 from sonolex.study.own.evaluation import Evaluation
+from sonolex.study.own.figures import roc_figure
 from sonolex.study.own.predicting import Predicted, beside_reference, with_patients
-from sonolex.study.own.prose import cautions
+from sonolex.study.own.prose import cautions, methods_paragraph
 
 
 def made_up(count=120, **labels):
@@ -92,6 +93,15 @@ def test_without_pathology_there_is_still_a_summary():
     evaluation = made_up(malignant=None)
     assert evaluation.summary()["auc"] is None and evaluation.operating_points.empty
     assert "no pathology" in cautions(evaluation)[0] and len(evaluation.subgroups())
+
+
+@pytest.mark.parametrize("labels", [{"malignant": None}, {"malignant": False}, {"malignant": None, "normal": True}])
+def test_every_table_copes_without_cancers(labels):
+    evaluation = made_up(30, **labels)
+    tables = [evaluation.discrimination, evaluation.operating_points, evaluation.cancer_rates, evaluation.rivals]
+    assert {table.empty for table in [*tables, evaluation.paired_tests]} == {labels == {"malignant": None}}
+    assert len(evaluation.finding) and evaluation.agreement.empty and roc_figure(evaluation) is None
+    assert evaluation.summary()["auc"] is None and "10 patients" in methods_paragraph(evaluation)
 
 
 def write_clinic(folder, count, **columns):

@@ -66,6 +66,7 @@ def test_a_study_command_prints_the_line_to_run(light, tmp_path):
     for command in (
         "reproduce",
         "check .",
+        "evaluate a --out b",
         "publish a b",
         "merge a b",
         "prune a",

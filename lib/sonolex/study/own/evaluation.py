@@ -168,8 +168,10 @@ class Evaluation:
 
     def subgroups(self, columns: Sequence[str] = ()) -> pd.DataFrame:
         """By scan, for these columns and for each that has few values."""
-        table = []
-        for column, values in subgroup_columns(self.predicted, columns).items():
+        table, by = [], subgroup_columns(self.predicted.cohort, self.predicted.further, columns)
+        if self.rows.marked.any():
+            by["burnt-in marks"] = self.rows.set_index("scan").marked.map({True: "marked", False: "unmarked"})
+        for column, values in by.items():
             for value, rows in self.rows.groupby(values.reindex(self.rows.scan).array, observed=True):
                 known = rows[rows.scan.isin(self._known.scan)]
                 figures = operating.figures_of(known, known["rank"] >= operating.BIOPSY, self.resamples)

@@ -1,5 +1,6 @@
 """Put every scan of a data folder to a bundle, as `describe` would."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from sonolex.study.cohort.table import scan_records
 from sonolex.study.evaluation.metrics import with_reference
 from sonolex.study.evaluation.operating import RANKS
 from sonolex.study.ours.testing import LabelledScan, Row
+from sonolex.study.own.subgroups import subgroup_columns
 from sonolex.study.run import find_data
 
 PROTOCOL = "evaluate"
@@ -60,12 +62,13 @@ def beside_reference(predictions: list[Row], cohort: pd.DataFrame, model: Bundle
     )
 
 
-def predict_folder(data: str | Path, model: str | Path | None = None) -> Predicted:
-    """Nothing is trained, and no scan is left out."""
+def predict_folder(data: str | Path, model: str | Path | None = None, by: Sequence[str] = ()) -> Predicted:
+    """Nothing is trained, and no scan is left out. The columns in `by` are checked before the long wait."""
     settings = load_assessor(model).settings
     learnt_from = read_bundle(Path(model or SHIPPED).expanduser()).weights.get(seen.KEY)
     sources = read_sources(find_data(data) or Path())
     cohort = with_patients(sources.cohort)
+    subgroup_columns(cohort, sources.further, by)
     predictions = [
         _row(record, describe(record.path, model), learnt_from)
         for record in progress(scan_records(cohort), "Describing", unit="scan")

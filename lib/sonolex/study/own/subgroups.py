@@ -9,7 +9,6 @@ from sonolex.lexicon import FINDINGS
 from sonolex.spellings import loose, squeeze
 from sonolex.study.cohort.further import CALL, SCORE, number
 from sonolex.study.cohort.table import diagnosis
-from sonolex.study.own.predicting import Predicted
 
 MOST_VALUES = 12  # of a column that is shown unasked; more numbers than that are cut into thirds
 LEAST_EACH = 5  # scans for each value on average, or the column holds names or notes
@@ -28,11 +27,9 @@ def _as_subgroups(cells: pd.Series) -> pd.Series:
     return bands.astype("category").cat.remove_unused_categories().cat.rename_categories(names)
 
 
-def subgroup_columns(predicted: Predicted, asked: Sequence[str]) -> dict[str, pd.Series]:
+def subgroup_columns(cohort: pd.DataFrame, further: pd.DataFrame, asked: Sequence[str]) -> dict[str, pd.Series]:
     """Each scan's subgroup by column: for those asked for, and for any others that divide the scans into a few."""
-    cohort, further = predicted.cohort, predicted.further
-    marks = predicted.rows.set_index("scan").marked.map({True: "marked", False: "unmarked"})
-    offered = {name: cohort[name] for name in ("source", "age", "tissue")} | {"burnt-in marks": marks}
+    offered = {name: cohort[name] for name in ("source", "age", "tissue")}
     offered |= {name: further[name] for name in further if not name.startswith((CALL, SCORE))}
     on_request = {name: cohort[name] for name in (*FINDINGS, "category", "patient", "pixel_mm")} | dict(further)
     on_request |= {"pathology": diagnosis(cohort), "use": cohort.external.map({True: "external", False: "training"})}

@@ -54,6 +54,8 @@ class Session:
         """With a manifest of their own, those that it lists, for its masks are pictures too."""
         if find_sheet(self.labels.scans, "manifest"):
             scans = sorted({Path(os.path.normpath(self.labels.folder / name)) for name in listed})
+        elif sources := [folder for folder in self.labels.scans.glob("*/") if find_sheet(folder, "manifest")]:
+            raise InputError(f"{sources[0]} has a manifest of its own. Review one such folder at a time.")
         else:
             scans = list_scans(self.labels.scans)
         if not scans:
@@ -73,7 +75,7 @@ class Session:
         if self.suggestions and self.scan and not saved:
             findings, assessed, _, self.note = self.suggestions.of(path)
             self.work = Work(Reading(findings, assessed and not findings, len(findings)))
-        elif self.suggestions and self.draft.found is None:  # it was read blind, and stays so
+        elif self.suggestions and saved and self.draft.found is None:  # it was read blind, and stays so
             self.note = "You read this scan blind, so the model's answer is not shown."
 
     def _next_to_do(self) -> Path | None:
