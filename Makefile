@@ -12,7 +12,7 @@ test: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lab: $(READY)
 	$(if $(DATA),SONOLEX_DATA="$(abspath $(DATA))") $(BIN)/jupyter lab notebooks

@@ -50,6 +50,14 @@ def pytest_addoption(parser):
     parser.addoption("--record-stages", action="store_true", help="Store the outputs of stages with a new version.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One of xdist's workers runs the demo study, and all the tests that read it."""
+    for item in items:
+        if "study" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("study"))
+
+
 def table_of(*scans):
     """A cohort from the fields of its records, without files."""
     return to_table(

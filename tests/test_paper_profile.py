@@ -5,7 +5,8 @@ import pytest
 from conftest import cleaned_run, sonolex
 
 from sonolex.study import ledger, priorities
-from sonolex.study.beside import other_profiles, publishable
+from sonolex.study.beside import other_profiles
+from sonolex.study.beside_files import publishable
 from sonolex.study.carrilero.models import BASELINES
 from sonolex.study.networks.experiments import train_models
 from sonolex.study.profile import load_profile

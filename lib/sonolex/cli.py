@@ -149,7 +149,8 @@ def check(data: Path) -> None:
 @app.command()
 def merge(source: Annotated[Path, Argument(help="A run folder, or a published site.")], run: Path) -> None:
     """Bring another run's finished jobs into this one. Those of another profile stand beside this one's results."""
-    from sonolex.study.beside import set_beside, take_from_site
+    from sonolex.study.beside import set_beside
+    from sonolex.study.beside_files import take_from_site
     from sonolex.study.report.site import MARKER
     from sonolex.study.upkeep import merge_runs
 

@@ -1,15 +1,13 @@
 """The papers' models as a run of another profile trained them, finished or not, to stand beside this run's."""
 
-import shutil
-from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
-from sonolex.errors import InputError
-from sonolex.files import check_format, read_json, replacing, write_json
+from sonolex.files import read_json, replacing, write_json
 from sonolex.study import ledger
+from sonolex.study.beside_files import FOLDER, GZIP, PREDICTIONS, SPLITS, kept_profiles, profile_name
 from sonolex.study.carrilero.regression import assign_categories, fit_split
 from sonolex.study.carrilero.rule_effects import apply_rules_to
 from sonolex.study.cohort.splits import protocol_splits
@@ -17,10 +15,6 @@ from sonolex.study.networks.experiments import PROTOCOLS, JobKey, collect, with_
 from sonolex.study.profile import Profile
 from sonolex.study.run import FORMAT, MARKER, Run
 from sonolex.study.stages import are_current
-
-FOLDER = "beside"
-SPLITS, PREDICTIONS = "splits.csv.gz", "predictions.csv.gz"
-GZIP = {"method": "gzip", "mtime": 0}
 
 
 class OtherProfile(NamedTuple):
@@ -40,8 +34,8 @@ def _finished_jobs(run: Path) -> dict[JobKey, Path]:
 
 def set_beside(source: Path, target: Path) -> str | None:
     """Keep the predictions of `source` in `target`, if it has any and another profile. Returns that profile's name."""
-    name = _profile_name(source)
-    if name is None or name == _profile_name(target) or not (jobs := _finished_jobs(source)):
+    name = profile_name(source)
+    if name is None or name == profile_name(target) or not (jobs := _finished_jobs(source)):
         return None
     record = read_json(source / MARKER)
     settings = {key: value for key, value in record["settings"].items() if key not in ("weights", "compute")}  # paths
@@ -51,35 +45,6 @@ def set_beside(source: Path, target: Path) -> str | None:
         pd.read_csv(source / "splits.csv", dtype="str").to_csv(partial / SPLITS, index=False, compression=GZIP)
         collect(jobs, "predictions.csv").to_csv(partial / PREDICTIONS, index=False, compression=GZIP)
     return name
-
-
-def _profile_name(run: Path) -> str | None:
-    return read_json(run / MARKER).get("settings", {}).get("name")
-
-
-def _kept(run_or_site: Path) -> list[Path]:
-    return sorted(run_or_site.glob(f"{FOLDER}/[!.]*/"))
-
-
-def publishable(run: Path, public: Collection[str]) -> dict[str, bytes]:
-    """The files of the profiles beside a run, by their names within it. They name scans, so only of these sources."""
-    folders = [folder for folder in _kept(run) if all(name in public for name in read_json(folder / MARKER)["data"])]
-    files = [folder / name for folder in folders for name in (MARKER, SPLITS, PREDICTIONS)]
-    return {file.relative_to(run).as_posix(): file.read_bytes() for file in files}
-
-
-def take_from_site(site: Path, target: Path) -> list[str]:
-    """Set beside `target` the profiles that a published site has beside its own. Returns their names."""
-    if not (target / MARKER).exists():
-        raise InputError(f"{target} is not a run folder.")
-    own = {folder.name for folder in _kept(target)} | {_profile_name(target)}
-    if not (folders := [folder for folder in _kept(site) if folder.name not in own]):
-        raise InputError(f"{site} has no profile beside its own that {target} lacks.")
-    for folder in folders:
-        check_format(read_json(folder / MARKER).get("format"), FORMAT, folder)
-        with replacing(target / FOLDER / folder.name) as partial:
-            shutil.copytree(folder, partial)
-    return [folder.name for folder in folders]
 
 
 def _finished_predictions(folder: Path, cohort: pd.DataFrame) -> pd.DataFrame:
@@ -102,7 +67,7 @@ def _finished_predictions(folder: Path, cohort: pd.DataFrame) -> pd.DataFrame:
 def other_profiles(run: Run) -> list[OtherProfile]:
     """Those that `sonolex merge` has set beside this run."""
     found = []
-    for folder in _kept(run.folder):
+    for folder in kept_profiles(run.folder):
         record = read_json(folder / MARKER)
         rows = _finished_predictions(folder, run.cohort) if record["data"] == run.record["data"] else pd.DataFrame()
         found.append(OtherProfile(Profile.model_validate(record["settings"]), rows))

@@ -27,7 +27,7 @@ from sonolex.study.cohort.record import CohortScan
 from sonolex.study.cohort.sources import read_sources
 from sonolex.study.cohort.table import scan_records
 from sonolex.study.evaluation.metrics import ranking_auc
-from sonolex.study.ours.heads import locatable, tune_finder
+from sonolex.study.ours.heads import tune_finder
 from sonolex.study.ours.testing import FOUND, LabelledScan
 from sonolex.study.ours.view_cache import ViewCache
 from sonolex.study.own import refitting
@@ -78,12 +78,24 @@ def _look(model: Pipeline, record: CohortScan) -> Look:
     return Look(record, evidence, overlaps.index(best) if best >= FOUND else None, best)
 
 
+def _to_tune_on(scans: Sequence[CohortScan]) -> list[CohortScan]:
+    """With at most half as many normal scans as nodules, for more would teach the finder to overlook cancers."""
+    nodules, normal = [scan for scan in scans if scan.boxes], [scan for scan in scans if scan.normal]
+    return nodules + sorted(normal, key=lambda scan: scan.digest)[: len(nodules) // 2]
+
+
+def _halfway(old: Weights, tuned: Weights) -> Weights:
+    """A few scans are too few to be trusted with all that the finder knew."""
+    return {**old, **{name: ((old[name] + new) / 2).astype(new.dtype) for name, new in tuned.items()}}
+
+
 def _finding_figures(looks: Sequence[Look]) -> Figures:
     """A normal scan overlaps wholly if nothing is found in it, and otherwise not at all."""
     located, normal = [look for look in looks if look.record.boxes], [look for look in looks if look.record.normal]
     overlaps = [*(look.overlap for look in located), *(float(not look.evidence) for look in normal)]
     return {
         "Dice, with normal scans": float(np.mean(overlaps)),
+        "Dice of the nodules": float(np.mean([look.overlap for look in located])),
         "nodules found": sum(look.labelled is not None for look in located),
     }
 
@@ -161,7 +173,7 @@ class Adaptation:
         """With masks or boxes."""
         if self._too_few("finder", "with a mask or a box", [look for look in self.looks if look.record.boxes]):
             return
-        preprocessing, scans, tuned = self.start.settings.preprocessing, scan_records(locatable(self.cohort)), []
+        preprocessing, scans, tuned = self.start.settings.preprocessing, _to_tune_on(self.records), []
         sizes = {"scan_size": preprocessing.scan_size, "zoom_size": preprocessing.zoom_size, "views": VIEWS}
         with tempfile.TemporaryDirectory() as scratch:
             views = ViewCache(Sonolex(**sizes, mirror=False, finder=TUNING, outliner=TUNING), 0, Path(scratch))
@@ -169,7 +181,7 @@ class Adaptation:
             for fold in progress(range(FOLDS + 1), "Finders"):
                 train = [scan for scan in scans if self.fold[scan.name] != fold]
                 tune_finder(views, self.weights, train, Path(scratch), centred=preprocessing.centred)
-                tuned.append({**self.weights, **read_arrays(Path(scratch, WEIGHTS))})
+                tuned.append(_halfway(self.weights, read_arrays(Path(scratch, WEIGHTS))))
         locators = [Locator.load(weights, preprocessing, encoder_file()) for weights in tuned]
         models = [replace(model, locator=locator) for model, locator in zip(self.models, locators, strict=True)]
         looks = self._look_again(models)
@@ -236,7 +248,7 @@ class Adaptation:
                 own |= self._risk_figures(models, looks)
             if self.cohort.boxes.notna().any():
                 own |= _finding_figures(looks)
-        return pd.DataFrame(figures, dtype=object).rename_axis("figure")
+        return pd.DataFrame({side: pd.Series(own, dtype=object) for side, own in figures.items()}).rename_axis("figure")
 
     def save(self, folder: str | Path) -> None:
         model, weights = self.models[-1], dict(self.weights)

@@ -1,14 +1,17 @@
 """Put every scan of a data folder to a bundle, as `describe` would."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 from sonolex.description.loading import load_assessor
-from sonolex.description.result import Description, describe
+from sonolex.description.result import describe
 from sonolex.model import seen
 from sonolex.model.bundle import SHIPPED, BundleSettings, read_bundle
 from sonolex.progress import progress
@@ -22,8 +25,10 @@ from sonolex.study.evaluation.operating import RANKS
 from sonolex.study.ours.testing import LabelledScan, Row
 from sonolex.study.own.subgroups import subgroup_columns
 from sonolex.study.run import find_data
+from sonolex.threads import core_count
 
 PROTOCOL = "evaluate"
+WORTH_A_PROCESS = 25  # scans, for one takes seconds to start
 
 
 @dataclass
@@ -41,13 +46,25 @@ def with_patients(cohort: pd.DataFrame) -> pd.DataFrame:
     return cohort.assign(group=pd.factorize(patient, sort=True)[0])
 
 
-def _row(record: CohortScan, description: Description, learnt_from: np.ndarray | None) -> Row:
+def _row(model: str | Path | None, learnt_from: np.ndarray | None, record: CohortScan) -> Row:
+    description = describe(record.path, model)
     scan = description.scan
     row = LabelledScan(record, scan, read_mask(record.masks[0]) if record.masks else None).row(
         description.assessment, PROTOCOL
     )
     row |= {"outlines": [nodule.outline for nodule in description.nodules], "marked": bool(find_overlays(scan.rgb))}
     return row | {"seen": None if learnt_from is None else seen.is_among(seen.picture_hash(scan.grey), learnt_from)}
+
+
+def _use_one_core() -> None:
+    cv2.setNumThreads(1)  # which the networks heed too
+
+
+def _on_all_cores(work: Callable[[CohortScan], Row], scans: list[CohortScan]) -> list[Row]:
+    """A process for each core, since much of one scan's work can use only one."""
+    processes = min(core_count(), len(scans) // WORTH_A_PROCESS) or 1
+    pool = Parallel(processes, "loky", return_as="generator", initializer=_use_one_core)
+    return list(progress(pool(map(delayed(work), scans)), "Describing", total=len(scans), unit="scan"))
 
 
 def beside_reference(predictions: list[Row], cohort: pd.DataFrame, model: BundleSettings) -> pd.DataFrame:
@@ -69,8 +86,5 @@ def predict_folder(data: str | Path, model: str | Path | None = None, by: Sequen
     sources = read_sources(find_data(data) or Path())
     cohort = with_patients(sources.cohort)
     subgroup_columns(cohort, sources.further, by)
-    predictions = [
-        _row(record, describe(record.path, model), learnt_from)
-        for record in progress(scan_records(cohort), "Describing", unit="scan")
-    ]
+    predictions = _on_all_cores(partial(_row, model, learnt_from), scan_records(cohort))
     return Predicted(cohort, sources.further, sources.notes, beside_reference(predictions, cohort, settings), settings)

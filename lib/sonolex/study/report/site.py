@@ -13,7 +13,7 @@ from sonolex.description.html import render
 from sonolex.description.spreadsheet import as_text
 from sonolex.errors import InputError
 from sonolex.files import check_format, check_ours, read_json, replacing, write_json
-from sonolex.study.beside import GZIP, publishable
+from sonolex.study.beside_files import GZIP, publishable
 from sonolex.study.cohort.sources import OPEN_SETS
 from sonolex.study.provenance import differences
 from sonolex.study.report.blocks import Block, Disclosure, read_page
