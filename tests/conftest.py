@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -89,6 +90,16 @@ def cleaned_run(folder, data, **changes):
     cohort = cleaning.clean(scans, *found, audit, curation, published=published)
     run.save_cohort(cohort, make_splits(cohort[cohort.dropped.isna()], run.profile.splits, run.profile.seed, published))
     return run
+
+
+@pytest.fixture
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture(scope="session")

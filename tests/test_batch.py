@@ -2,19 +2,23 @@
 
 import csv
 import importlib
+import io
 import json
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import sonolex
 from PIL import Image
+from pypdf import PdfReader
 from test_scans import GREY, region, write_dicom
 
 import sonolex as library
 from sonolex.description.batch import describe_files
+from sonolex.study.cohort.phantoms import draw_labels, draw_scan
 
 HOSTILE = "=1+1 <b>&é.png"
 
@@ -116,3 +120,21 @@ def test_an_interruption_or_a_closed_pipe_keeps_the_finished_rows(tmp_path, scan
     assert 2 <= len(kept) < 12 and process.returncode if stop else len(kept) == 12
     assert not earlier or len(rows(tmp_path / "out.csv")) == 1
     assert not any(tmp_path.glob(".*"))
+
+
+def test_the_page_lists_the_worst_scan_first_fits_a_phone_and_prints_a_sheet_for_each(tmp_path, browser):
+    rng = np.random.default_rng(4)
+    worse = draw_scan(rng, draw_labels(rng, True))[0]
+    screens = {"a.png": GREY, "b.png": worse, "c.png": np.hstack([GREY, np.zeros((300, 12), np.uint8), GREY])}
+    for name, pixels in screens.items():
+        Image.fromarray(pixels).save(tmp_path / name)
+    describe_files([tmp_path / name for name in screens], html_file=tmp_path / "out.html")
+    tab = browser.new_page(viewport={"width": 390, "height": 800})
+    tab.goto((tmp_path / "out.html").as_uri())
+    first = tab.locator("td a").first
+    assert first.inner_text().endswith("b.png") and "b.png" in tab.locator(first.get_attribute("href")).text_content()
+    assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    overview, *sheets = (sheet.extract_text() for sheet in PdfReader(io.BytesIO(tab.pdf(format="A4"))).pages)
+    assert "Key to the reasons" in overview and [sheet.count("Nodule ") for sheet in sheets] == [1, 1, 2]
+    for name, sheet in zip(screens, sheets, strict=True):
+        assert name in sheet.replace("\n", "") and "For research only" in sheet and "management" in sheet

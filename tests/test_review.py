@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-import shutil
 import socket
 import subprocess
 import sys
@@ -13,7 +12,7 @@ import nbformat
 import pandas as pd
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from test_evaluate import write_clinic
 
 import sonolex
@@ -154,44 +153,41 @@ def run_the_cell(tab):
 
 
 @pytest.mark.slow
-def test_a_reader_draws_corrects_restarts_the_kernel_and_finds_the_work_again(lab, scans):
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on the PATH")
+def test_a_reader_draws_corrects_restarts_the_kernel_and_finds_the_work_again(lab, scans, browser):
     expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1400, "height": 1000})
-        tab.set_default_timeout(60_000)
-        tab.goto(lab)
-        run_the_cell(tab)
-        widget = tab.locator(".sonolex-review")
-        spiculated, nodules = widget.get_by_role("button", name="spiculated"), widget.locator(".nodule")
-        spiculated.click()
-        expect(widget.locator(".answer")).to_contain_text("with a spiculated margin")
-        left, top, right, bottom = sonolex.describe(scans / "a.png").nodules[0].box
-        outline = nodules.get_attribute("points")
-        drag(tab, [right - 1, (top + bottom) / 2], [right + 25, (top + bottom) / 2])
-        expect(nodules).not_to_have_attribute("points", outline)
-        drag(tab, [260, 190], [330, 240])
-        expect(nodules).to_have_count(2)
-        tab.keyboard.press("Delete")
-        expect(nodules).to_have_count(1)
-        tab.keyboard.press("z")
-        expect(nodules).to_have_count(2)
-        tab.keyboard.press("Enter")
-        expect(widget).to_contain_text("1 of 2 done")
-        tab.keyboard.press("n")
-        expect(widget).to_contain_text("Normal: no nodule")
+    tab = browser.new_page(viewport={"width": 1400, "height": 1000})
+    tab.set_default_timeout(60_000)
+    tab.goto(lab)
+    run_the_cell(tab)
+    widget = tab.locator(".sonolex-review")
+    spiculated, nodules = widget.get_by_role("button", name="spiculated"), widget.locator(".nodule")
+    spiculated.click()
+    expect(widget.locator(".answer")).to_contain_text("with a spiculated margin")
+    left, top, right, bottom = sonolex.describe(scans / "a.png").nodules[0].box
+    outline = nodules.get_attribute("points")
+    drag(tab, [right - 1, (top + bottom) / 2], [right + 25, (top + bottom) / 2])
+    expect(nodules).not_to_have_attribute("points", outline)
+    drag(tab, [260, 190], [330, 240])
+    expect(nodules).to_have_count(2)
+    tab.keyboard.press("Delete")
+    expect(nodules).to_have_count(1)
+    tab.keyboard.press("z")
+    expect(nodules).to_have_count(2)
+    tab.keyboard.press("Enter")
+    expect(widget).to_contain_text("1 of 2 done")
+    tab.keyboard.press("n")
+    expect(widget).to_contain_text("Normal: no nodule")
 
-        tab.locator(".lm-MenuBar").get_by_text("Kernel").click()
-        tab.locator(".lm-Menu [data-command='kernelmenu:restart-and-clear']").click()
-        with tab.expect_response("**/restart*"):
-            tab.locator(".jp-Dialog .jp-mod-accept").click()
-        expect(widget).to_have_count(0)
-        run_the_cell(tab)
-        expect(widget).to_contain_text(re.compile("b.png.*not accepted yet.*1 of 2 done.*Normal: no nodule"))
-        widget.get_by_role("button", name="Back").click()
-        expect(nodules).to_have_count(2)
-        expect(spiculated).to_have_attribute("aria-pressed", "true")
+    tab.locator(".lm-MenuBar").get_by_text("Kernel").click()
+    tab.locator(".lm-Menu [data-command='kernelmenu:restart-and-clear']").click()
+    with tab.expect_response("**/restart*"):
+        tab.locator(".jp-Dialog .jp-mod-accept").click()
+    expect(widget).to_have_count(0)
+    run_the_cell(tab)
+    expect(widget).to_contain_text(re.compile("b.png.*not accepted yet.*1 of 2 done.*Normal: no nodule"))
+    widget.get_by_role("button", name="Back").click()
+    expect(nodules).to_have_count(2)
+    expect(spiculated).to_have_attribute("aria-pressed", "true")
     [scan] = scan_records(read_sources(scans.with_name("scans-labels")).cohort)
     assert scan.labels["margin"] == "spiculated" and len(scan.boxes) == 2 and scan.box[2] > right + 15
     assert scan.boxes[1] == pytest.approx((260, 190, 330, 240), abs=15)

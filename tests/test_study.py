@@ -156,21 +156,17 @@ def test_text_stays_text_in_every_form():
 
 
 @pytest.mark.parametrize("published", [False, True])
-def test_the_site_in_a_browser(study, published):
-    from playwright.sync_api import sync_playwright
+def test_the_site_in_a_browser(study, published, browser):
 
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on the PATH")
     site, requests = ROOT / "reports" if published else study / "report", []
-    with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=chromium).new_context(offline=True).new_page()
-        tab.on("request", lambda request: requests.append(request.url))
-        pages = sorted(site.rglob("*.html"))
-        assert {page.stem for page in pages} == {"index", *(notebook.stem for notebook in NOTEBOOKS)}
-        for page in pages:
-            tab.goto(page.as_uri())
-            links = tab.eval_on_selector_all("a", "all => all.map(a => a.getAttribute('href').split('#')[0])")
-            assert links and all((page.parent / link).exists() for link in links)
-            assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-            assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    tab = browser.new_context(offline=True).new_page()
+    tab.on("request", lambda request: requests.append(request.url))
+    pages = sorted(site.rglob("*.html"))
+    assert {page.stem for page in pages} == {"index", *(notebook.stem for notebook in NOTEBOOKS)}
+    for page in pages:
+        tab.goto(page.as_uri())
+        links = tab.eval_on_selector_all("a", "all => all.map(a => a.getAttribute('href').split('#')[0])")
+        assert links and all((page.parent / link).exists() for link in links)
+        assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert all(url.startswith(("file:", "data:")) for url in requests)

@@ -29,6 +29,12 @@ class Assessment(NamedTuple):
             return self.unfound
         return max((nodule.p_malignant for nodule in self.nodules if nodule.p_malignant is not None), default=None)
 
+    @property
+    def category(self) -> str | None:
+        """That of the most suspicious nodule."""
+        worst = max(self.nodules, key=lambda nodule: nodule.p_malignant or 0, default=None)
+        return worst.category if worst else None
+
 
 def reading_of(model: Pipeline, evidence: np.ndarray) -> dict[str, Any]:
     """The fields of a nodule that follow from its evidence."""

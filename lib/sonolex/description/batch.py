@@ -96,7 +96,7 @@ def describe_files(
     writers = _scan_files(paths, masks, dicom)
     columns = csv_columns(load_assessor(model, encoder).settings.lexicon, together)
     outputs: list[Output] = [Table(csv_file, columns)] if csv_file else []
-    outputs += [WebPage(html_file)] if html_file else []
+    outputs += [WebPage(html_file, len(files))] if html_file else []
     printing, described, failed, finished = as_json or not (outputs or writers), 0, 0, False
     cases = [files] if together else [[file] for file in files]
 
@@ -133,6 +133,8 @@ def describe_files(
     finally:
         for notice in filter(None, [output.save(finished) for output in outputs]):
             _say(notice, sys.stderr)
+        for writer in writers:
+            _say(f"Wrote {writer.written} file(s) to {writer.folder}", sys.stderr)
     _account(described, failed, left)
     _say(DISCLAIMER, sys.stderr if as_json else sys.stdout)
     return failed

@@ -4,17 +4,20 @@ import csv
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
-from html import escape
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sonolex.description.html import render
-from sonolex.description.result import Description
+from sonolex.description.result import COARSE, FINE, Description
 from sonolex.description.spreadsheet import as_text
+from sonolex.description.text import percent
 from sonolex.errors import InputError
 from sonolex.files import replacing
 from sonolex.scans.reading import SUFFIXES
+
+AS_IT_IS: dict[str, Any] = {"errors": "backslashreplace", "newline": ""}  # a file's name may be no valid text
+MOST_FINE = 300  # scans on a page; with more, the pictures are smaller, so that it still opens
 
 
 class Output(ABC):
@@ -31,7 +34,7 @@ class Output(ABC):
         self.path, self.results = path.resolve(), 0
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.text = tempfile.TemporaryFile(  # noqa: SIM115
-            "w+", encoding="utf-8", errors="backslashreplace", newline="", dir=self.path.parent
+            "w+", encoding="utf-8", **AS_IT_IS, dir=self.path.parent
         )
 
     def _is_ours(self, path: Path) -> bool:
@@ -47,8 +50,12 @@ class Output(ABC):
     @abstractmethod
     def add_failure(self, file: Path, message: str) -> None: ...
 
+    def _around(self, finished: bool) -> list[str]:
+        """The text before the results, and after them."""
+        return ["", ""]
+
     def save(self, finished: bool) -> str | None:
-        """Put the file in place. Returns what the user should know, if it is not all there under its own name."""
+        """Put the file in place. Returns what the user should know."""
         path, earlier = self.path, self.path.exists() and self.path.stat().st_size > 0
         with self.text:
             if not self.results and (earlier or not finished):
@@ -57,9 +64,12 @@ class Output(ABC):
                 beside = (path.with_stem(f"{path.stem}-interrupted-{number}") for number in count(1))
                 path = next(other for other in beside if not other.exists())
             self.text.seek(0)
-            with replacing(path) as partial, partial.open("w", encoding=self.encoding, newline="") as file:
+            before, after = self._around(finished)
+            with replacing(path) as partial, partial.open("w", encoding=self.encoding, **AS_IT_IS) as file:
+                file.write(before)
                 shutil.copyfileobj(self.text, file)
-        return None if finished else f"Interrupted. {path} has the {self.results} finished scan(s)."
+                file.write(after)
+        return f"{'' if finished else 'Interrupted. '}Wrote {self.results} scan(s) to {path}"
 
 
 class Table(Output):
@@ -82,22 +92,37 @@ class Table(Output):
         self._write([{"image": str(file), "text": message}])
 
 
+class Listed(NamedTuple):
+    """A scan in a page's overview."""
+
+    number: int
+    image: str
+    p_malignant: float | None
+    category: str | None
+    nodules: int | str
+
+
 class WebPage(Output):
     signature = "<title>Described scans · Sonolex</title>"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, scans: int) -> None:
         super().__init__(path)
-        head, self.tail = render("descriptions.html", title="Described scans").split("<!-- scans -->")
-        self.text.write(head)
+        self.detail = FINE if scans <= MOST_FINE else COARSE
+        self.listed: list[Listed] = []
+        self.failures: list[str] = []
 
     def add(self, description: Description) -> None:
-        self.text.write(description.html())
+        number, nodules = self.results + 1, len(description.nodules) if description.assessed else "not assessed"
+        self.text.write(description.html(number=number, detail=self.detail))
+        self.listed.append(
+            Listed(number, description.image, description.p_malignant, description.assessment.category, nodules)
+        )
         self.results += 1
 
     def add_failure(self, file: Path, message: str) -> None:
-        self.text.write(f"<p class='notice warning'>{escape(message)}</p>")
+        self.failures.append(message)
 
-    def save(self, finished: bool) -> str | None:
-        warning = "" if finished else "<p class='notice warning'>Interrupted here: further scans are missing.</p>"
-        self.text.write(warning + self.tail)
-        return super().save(finished)
+    def _around(self, finished: bool) -> list[str]:
+        scans = sorted(self.listed, key=lambda scan: -(scan.p_malignant or 0))
+        overview = {"scans": scans, "failures": self.failures, "finished": finished, "percent": percent}
+        return render("descriptions.html", title="Described scans", **overview).split("<!-- scans -->")

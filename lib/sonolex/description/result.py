@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -25,6 +25,16 @@ from sonolex.scans.reading import Scan, from_array, read_scan
 PLACE = ["nodule", "left", "top", "right", "bottom", "width_mm", "height_mm"]
 THIRD = "other_width_mm"  # of views that are taken together
 _THREADS = ThreadpoolController()
+
+
+class Detail(NamedTuple):
+    """Of a picture on a page."""
+
+    side: int
+    quality: int  # of its JPEG
+
+
+FINE, COARSE = Detail(800, 85), Detail(420, 65)
 
 
 def csv_columns(lexicon: Lexicon, together: bool = False) -> list[str]:
@@ -114,15 +124,20 @@ class Description:
         wrapped = [textwrap.indent(textwrap.fill(part, 96), "  ") for part in (*paragraphs, self.note) if part]
         return "\n".join([self.image, *wrapped])
 
-    def _picture(self) -> dict[str, Any]:
+    def _picture(self, detail: Detail) -> dict[str, Any]:
         height, width = self.scan.rgb.shape[:2]
-        scale = min(800 / max(height, width), 1)
-        shown = cv2.resize(self.scan.rgb[..., ::-1], [max(round(side * scale), 1) for side in (width, height)])
-        jpeg = base64.b64encode(cv2.imencode(".jpg", shown, [cv2.IMWRITE_JPEG_QUALITY, 85])[1]).decode()
+        scale = min(detail.side / max(height, width), 1)
+        shown = cv2.resize(
+            self.scan.rgb[..., ::-1],
+            [max(round(side * scale), 1) for side in (width, height)],
+            interpolation=cv2.INTER_AREA,
+        )
+        jpeg = base64.b64encode(cv2.imencode(".jpg", shown, [cv2.IMWRITE_JPEG_QUALITY, detail.quality])[1]).decode()
         return {"width": width, "height": height, "jpeg": jpeg, "nodules": self.nodules}
 
-    def html(self, standalone: bool = False) -> str:
-        shown = {"description": self, "pictures": [view._picture() for view in self.views]}
+    def html(self, standalone: bool = False, *, number: int = 0, detail: Detail = FINE) -> str:
+        """`number` is its place on a page of many."""
+        shown = {"description": self, "pictures": [view._picture(detail) for view in self.views], "number": number}
         return render("description.html", standalone=standalone, percent=text.percent, **shown)
 
     def _repr_html_(self) -> str:

@@ -20,7 +20,7 @@ class ScanFiles(ABC):
         for source in named:
             if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
                 raise InputError(f"{folder} lies inside {source}, which is never written to. Name another folder.")
-        self.folder = folder
+        self.folder, self.written = folder, 0
         self.top = os.path.commonpath([_absolute(path if path.is_dir() else path.parent) for path in named])
 
     @abstractmethod
@@ -42,6 +42,7 @@ class ScanFiles(ABC):
             if writer:
                 with replacing(file) as partial:
                     writer(partial)
+                self.written += 1
             else:
                 file.unlink(missing_ok=True)
 

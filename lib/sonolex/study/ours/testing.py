@@ -29,12 +29,6 @@ FROM_BOX = {"five-fold": "five-fold", "test": "test-manual"}
 Row = dict[str, Any]  # of the predictions table
 
 
-def _scan_category(assessment: Assessment) -> str | None:
-    """That of the scan's most suspicious nodule."""
-    worst = max(assessment.nodules, key=lambda nodule: nodule.p_malignant or 0, default=None)
-    return worst.category if worst else None
-
-
 class LabelledScan(NamedTuple):
     record: CohortScan
     scan: Scan
@@ -59,7 +53,7 @@ class LabelledScan(NamedTuple):
         return {
             **{"protocol": protocol, "variant": variant, "scan": self.record.name, "refused": not assessment.views},
             **{"p_malignant": assessment.p_malignant, "nodules": len(assessment.nodules)},
-            "scan category": _scan_category(assessment),
+            "scan category": assessment.category,
         }
 
     def row(self, assessment: Assessment, protocol: str, variant: str | None = None) -> Row:
@@ -129,12 +123,12 @@ class ScanTest:
         scans, protocol = altered(self.labelled.scan, self.labelled.record), FROM_PIXELS[self.protocol]
         yield self.labelled.scan_row(assess(self._seeing_calipers, scans[CALIPERS]), protocol, UNPAINTED)
         models = {FULL: self.model, **readouts}
-        before = {readout: _scan_category(self.read_by(model)) for readout, model in models.items()}
+        before = {readout: self.read_by(model).category for readout, model in models.items()}
         for name, scan in scans.items():
             after = replace(self, labelled=self.labelled._replace(scan=scan))
             yield self.labelled.scan_row(after.assessment, protocol, name)
             for readout, model in models.items():
-                changed = _scan_category(after.read_by(model)) != before[readout]
+                changed = after.read_by(model).category != before[readout]
                 yield {"variant": name, "scan": self.labelled.record.name, "readout": readout, "changed": changed * 1}
 
     def ablated(self, readouts: Mapping[str, Pipeline]) -> Iterator[Row]:
