@@ -74,6 +74,15 @@ def test_the_figures_agree_with_scikit_learn_by_scan_and_by_patient():
         assert gap.value == pytest.approx(1 - false[true >= ann[1] - 1e-9].min() - ann[0])
 
 
+def test_kappa_agrees_with_scikit_learn_with_and_without_the_missed_nodules():
+    evaluation, rng = made_up(), np.random.default_rng(1)
+    rows, truth = evaluation.rows, rng.choice(["oval", "round", "irregular"], 120)
+    rows["found"], rows["shape_true"] = rng.random(120) < 0.9, truth
+    rows["shape"] = pd.Series(np.where(rng.random(120) < 0.7, truth, "oval")).where(rows.found)
+    kappas = [metrics.cohen_kappa_score(own.shape_true, own["shape"].fillna("")) for own in (rows, rows[rows.found])]
+    assert [figure.value for figure in evaluation.agreement.loc["shape"][1:]] == pytest.approx(kappas)
+
+
 def test_finding_every_cancer_still_has_an_interval_which_counts_patients():
     evaluation = made_up()
     patients = evaluation.units["patient"].malignant_true.sum()

@@ -131,7 +131,7 @@ class Evaluation:
     @property
     def agreement(self) -> pd.DataFrame:
         """A nodule that was not found counts as wrong in the first kappa, and is left out of the second."""
-        table, derived = [], self.predicted.cohort.orientation_from_mask.any()
+        table, derived = [], bool(self.predicted.cohort.orientation_from_mask.any())
         for name in (*DESCRIPTORS, "category"):
             metric = "category quadratic kappa" if name == "category" else f"{name} kappa"
             labelled = self.rows.dropna(subset="circumscribed_true" if name == "margin" else f"{name}_true")
