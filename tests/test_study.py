@@ -157,7 +157,6 @@ def test_text_stays_text_in_every_form():
 
 @pytest.mark.parametrize("published", [False, True])
 def test_the_site_in_a_browser(study, published, browser):
-
     site, requests = ROOT / "reports" if published else study / "report", []
     tab = browser.new_context(offline=True).new_page()
     tab.on("request", lambda request: requests.append(request.url))
@@ -169,4 +168,6 @@ def test_the_site_in_a_browser(study, published, browser):
         assert links and all((page.parent / link).exists() for link in links)
         assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        anchors = tab.eval_on_selector_all(".contents a", "all => all.map(a => a.getAttribute('href').slice(1))")
+        assert tab.evaluate("anchors => anchors.every(anchor => document.getElementById(anchor))", anchors)
     assert all(url.startswith(("file:", "data:")) for url in requests)

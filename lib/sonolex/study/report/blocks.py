@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import nbformat
+from bs4 import BeautifulSoup
 from nbconvert.filters.markdown_mistune import markdown2html_mistune
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
@@ -73,6 +74,13 @@ class _Reader:
         return [code, *filter(None, map(self._output, cell.outputs))]
 
 
+def _sections(blocks: list[Block]) -> dict[str, str]:
+    """The headings of a page, by their anchors."""
+    prose = "".join(block["html"] for block in blocks if block["kind"] == "html" and "data" not in block)
+    headings = BeautifulSoup(prose, "html.parser").select("h2[id]")
+    return {str(heading["id"]): heading.get_text().removesuffix("¶") for heading in headings}
+
+
 def read_page(path: Path, disclosure: Disclosure, phantoms: bool) -> dict[str, Any]:
     cells, blocks = nbformat.read(path, 4).cells, []
     reader = _Reader(cells, disclosure, phantoms)
@@ -87,6 +95,7 @@ def read_page(path: Path, disclosure: Disclosure, phantoms: bool) -> dict[str, A
         "title": title.lstrip("# "),
         "summary": markdown2html_mistune(summary),
         "blocks": blocks,
+        "sections": _sections(blocks),
         "phantoms": phantoms and (EDITED if reader.edited else PHANTOMS),
     }
 
