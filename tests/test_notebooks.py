@@ -65,7 +65,7 @@ def test_a_message_shows_plainly_with_its_run_folder(project):
 @pytest.mark.slow
 def test_notebook_10_opens_during_a_study_and_invents_nothing(project):
     Image.fromarray(example_phantom()[:, ::-1]).save(project / "mine.png")
-    edits = {"scan = example_phantom()": "scan = 'mine.png'", "name), 100)": "name), 4)"}
+    edits = {"scan = example": "scan = 'mine.png'", "name), 100)": "name), 4)"}
     with lock_run(Run.open("demo", out=project / "runs/demo").folder):
         text = shown(run_by_hand(project, "10_describe_your_scans", edits))
     own = str(library.describe(project / "mine.png")).replace(f"{project}/", "")

@@ -68,7 +68,7 @@ def test_a_users_scan_in_a_phantom_run_stays_private(study, report, tmp_path):
     Image.fromarray(draw_scan(rng := np.random.default_rng(4), draw_labels(rng, True))[0]).save(scan)
     notebook = nbformat.read(ROOT / f"notebooks/{OWN_SCANS}.ipynb", 4)
     for cell in notebook.cells:
-        cell.source = cell.source.replace("scan = example_phantom()", f"scan = {str(scan)!r}  # Mrs Roe")
+        cell.source = cell.source.replace("scan = example", f"scan = {str(scan)!r}  # Mrs Roe")
         cell.source = cell.source.replace("name), 100)", "name), 4)")
     notebook.cells += [
         nbformat.v4.new_markdown_cell("Seen in /srv/Ward/Roe_1.dcm ![](data:image/jpeg;base64,AAAA)"),

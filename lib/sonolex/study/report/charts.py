@@ -13,7 +13,7 @@ from sklearn.metrics import roc_curve
 
 from sonolex.lexicon import CATEGORIES, FINDINGS
 from sonolex.study.carrilero.category import CategoryModel, Chances
-from sonolex.study.evaluation.metrics import label_pairs
+from sonolex.study.evaluation.metrics import MISSED, label_pairs
 from sonolex.study.evaluation.statistics import estimate
 from sonolex.study.report.names import model_name, readers_name, source_name
 
@@ -74,7 +74,8 @@ def confusions(rows: pd.DataFrame, names: Sequence[str]) -> Figure | None:
     for ax, (name, (truth, predicted)) in zip(axes, pairs.items(), strict=True):
         counts = pd.crosstab(truth.to_numpy(), predicted.to_numpy())
         seen = {*counts.index, *counts.columns}
-        order = [value for value in dict.fromkeys([*FINDINGS.get(name, CATEGORIES), *sorted(seen)]) if value in seen]
+        values = dict.fromkeys([*FINDINGS.get(name, CATEGORIES), *sorted(seen - {MISSED}), MISSED])
+        order = [value for value in values if value in seen]
         counts = counts.reindex(index=[v for v in order if v in counts.index], columns=order, fill_value=0)
         shares = counts.div(counts.sum(axis=1), axis=0)
         sns.heatmap(shares, annot=counts, fmt="d", cmap="Blues", vmin=0, vmax=1, cbar=False, ax=ax)
