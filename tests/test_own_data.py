@@ -57,7 +57,7 @@ def test_a_few_patients_without_descriptors_and_an_external_set(tmp_path):
         assert (site / f"figures/{name}.png").read_bytes() != (report / f"figures/{name}.png").read_bytes()
     for page in ("01_data_cleaning", "03_attention_model", "08_sonolex_model"):
         text = (site / f"{page}.html").read_text()
-        assert all("on PHANTOMS" in title for title in re.findall(r'alt="([^"]*(?:From a|From p|thought)[^"]*)', text))
+        assert all("on PHANTOMS" in title for title in re.findall(r'alt="([^"]*(?:From a|From p|worst)[^"]*)', text))
         assert "on PHANTOMS" in text and "on PHANTOMS" not in (report / f"{page}.html").read_text()
 
 
