@@ -218,7 +218,7 @@ class Run:
             self.require(CLEANING)
         if not path.exists():
             self.require(notebook)
-        return pd.read_csv(path, keep_default_na=False, na_values=[""], **options)
+        return pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False, **options)
 
     @cached_property
     def cohort(self) -> pd.DataFrame:
