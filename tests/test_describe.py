@@ -231,7 +231,7 @@ def test_the_shipped_bundle_is_small_and_is_the_published_design():
     assert sum(file.stat().st_size for file in SHIPPED.iterdir()) <= 8 * 2**20
     settings = json.loads((SHIPPED / "bundle.json").read_text())
     published = json.loads((ROOT / "reports/site.json").read_text())["settings"]["sonolex"]
-    assert Sonolex(**published | {"repeats": 2}) == load_profile("cpu").sonolex
+    assert Sonolex(**published) == load_profile("cpu").sonolex
     assert all(settings["preprocessing"][name] == published[name] for name in ("scan_size", "zoom_size", "mirror"))
     assert not settings["trained_on"]["phantoms"]
 

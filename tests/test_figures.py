@@ -14,7 +14,7 @@ from sonolex.study.evaluation.statistics import Estimate
 SOURCES = {"breast": "BrEaST", "uclm": "BUS-UCLM", "busi": "BUSI"}
 NUMBER = r"(-?\d+(?:[.,]\d+)*)"
 FIGURE = r"\d\.\d\d|\d%|\d of \d"
-NOT_IN_REPORTS = ["95% interval", "within 2%", "by about 0.05", "by about 0.03", "Python 3.11"]
+NOT_IN_REPORTS = ["95% interval", "within 2%", "Python 3.11"]
 
 
 @cache
@@ -104,6 +104,8 @@ def card_sentences():
     calipers, joined = row("sonolex-steadiness", change="calipers", source="all"), row("sonolex-split", source="all")
     yield f"Calipers change the mean probability by {calipers['mean change of probability']:.3f}"
     yield f"{joined['category changes']:.0%} of {joined['n']} `test` nodules change"
+    splits = table("sonolex-splits").query("source == 'breast'")
+    yield "mean kappa {:.3f} and {:.3f}, and AUC {:.3f} and {:.3f}".format(*splits["mean kappa"], *splits.AUC)
     unfound = row("sonolex-unfound", source="breast")
     yield f"in BrEaST, {unfound['cancers']} of {unfound['scans']} such scans"
     low = table("sonolex-categories").query("source == 'breast' and category == '3'").iloc[0]

@@ -95,10 +95,11 @@ def test_a_handful_of_patients_fills_every_role(seed):
     assert set(make_splits(cohort, SETTINGS, seed, NONE)["test/0/0"][3:]) == {"train", "validation", "test"}
 
 
-def test_the_published_folds_are_those_of_the_published_predictions():
-    rows = pd.read_csv(ROOT / "reports/predictions.csv.gz").query("protocol == 'automatic' and repeat == 0")
+@pytest.mark.parametrize("repeat", [0, 1])
+def test_the_published_folds_are_those_of_the_published_predictions(repeat):
+    rows = pd.read_csv(ROOT / "reports/predictions.csv.gz").query("protocol == 'automatic' and repeat == @repeat")
     cohort = public_cohort().loc[rows.source + "/" + rows.image].assign(train_only=False)
-    folds = make_splits(cohort, SETTINGS, 0, PUBLISHED).filter(like="five-fold/0").eq("test")
+    folds = make_splits(cohort, SETTINGS, 0, PUBLISHED).filter(like=f"five-fold/{repeat}").eq("test")
     assert list(folds.to_numpy().argmax(1)) == list(rows.fold) and (cohort.source == "breast").sum() == 256
 
 

@@ -46,9 +46,13 @@ def _each_model(headline: pd.DataFrame, metric: str) -> str:
     return "; ".join(parts)
 
 
-def describing(headline: pd.DataFrame) -> str:
+def describing(headline: pd.DataFrame, profile: Profile) -> str:
     if not (kappas := _each_model(headline, "mean kappa without halo")):
         return ""
+    splits = (
+        f" Sonolex's figures are the mean of {profile.sonolex.repeats} splits into five folds. The papers' models have "
+        "the first, as do the paired tests."
+    )
     return (
         "Given the radiologist's box, the mean kappa over the four descriptors that all models give is, "
         f"{kappas}. "
@@ -57,6 +61,7 @@ def describing(headline: pd.DataFrame) -> str:
             phrases.by_source(headline, "mean kappa without halo", protocol="automatic"),
         )
         + "This is agreement with one reading of each scan, at a hospital that the models learnt from."
+        + splits * (profile.sonolex.repeats > 1)
     )
 
 
