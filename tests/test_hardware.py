@@ -1,6 +1,8 @@
 """The choice of device, the places of jobs, and training steps that a GPU replays."""
 
 import os
+import sys
+import time
 
 import pytest
 import torch
@@ -55,6 +57,20 @@ def test_each_worker_sees_only_its_own_gpu(monkeypatch):
     with workers.Workers(None) as pool:
         asked = [pool.submit(lambda: (os.getpid(), os.environ["CUDA_VISIBLE_DEVICES"])) for _ in range(6)]
         assert sorted(gpu for _, gpu in {future.result() for future in asked}) == ["0", "3"]
+
+
+@pytest.mark.slow
+def test_a_worker_that_has_grown_is_replaced_without_a_warning(recwarn):
+    def grow():
+        time.sleep(1.1)  # loky looks at a worker's memory once a second
+        sys.kept = b"x" * (GIB // 2)
+        return os.getpid()
+
+    with workers.Workers(1) as pool:
+        first, grown, last = (
+            future.result() for future in [pool.submit(work) for work in (os.getpid, grow, os.getpid)]
+        )
+    assert first == grown != last and not recwarn.list
 
 
 class HostTraffic(TorchDispatchMode):

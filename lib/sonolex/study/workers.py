@@ -1,5 +1,6 @@
 """The processes that run jobs on this machine: one for each core, or a few for each GPU."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -39,6 +40,8 @@ class Workers:
     """Work starts in the order of its submission, wherever a place is free."""
 
     def __init__(self, workers: int | None) -> None:
+        # loky replaces a worker that has grown by 300 MB, as after a small job and a large one. No work is lost.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
         counts = places(workers)
         # One thread a worker on the CPU, so that results do not depend on how many run at once.
         threads = 1 if device().type == "cpu" else max(joblib.cpu_count() // counts.total(), 1)
