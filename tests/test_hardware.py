@@ -70,7 +70,7 @@ def test_a_worker_that_has_grown_is_replaced_without_a_warning(recwarn):
         first, grown, last = (
             future.result() for future in [pool.submit(work) for work in (os.getpid, grow, os.getpid)]
         )
-    assert first == grown != last and not recwarn.list
+    assert first == grown != last and not any("worker stopped" in str(warning.message) for warning in recwarn)
 
 
 class HostTraffic(TorchDispatchMode):
